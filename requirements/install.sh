@@ -13,6 +13,7 @@ python=$prefix/bin/python3.12
 if [ "$(uname -m)" = x86_64 ]; then lock=tfx; else lock=plain; fi
 
 if [ ! -e "$tools/ready" ]; then
+  rm -rf "$tools"
   "${PYTHON:-python3}" -m venv "$tools"
   "$tools/bin/pip" install --quiet --requirement requirements/tools.txt
   if [ $lock = plain ]; then
@@ -23,6 +24,8 @@ if [ ! -e "$tools/ready" ]; then
     glibc=$prefix/x86_64-conda-linux-gnu/sysroot/lib64
     # The binary is a hard link into the package cache, so patch a copy.
     cp "$python" "$python.new"
+    # Loading the new libstdc++ at start keeps wheels from picking the system's older one.
+    "$prefix/bin/patchelf" --add-needed libstdc++.so.6 "$python.new"
     "$prefix/bin/patchelf" --set-interpreter "$glibc/ld-linux-x86-64.so.2" \
       --force-rpath --set-rpath "$glibc:$prefix/lib" "$python.new"
     mv "$python.new" "$python"

@@ -1,0 +1,154 @@
+"""The files that describe each step's output folder."""
+
+from typing import Literal
+
+from fscd.schemas.base import Record, Stored
+from fscd.schemas.cost import Costs
+from fscd.schemas.data import Data, Dialect
+from fscd.schemas.fields import Field
+from fscd.schemas.learning import Architecture
+from fscd.schemas.profile import Profile
+
+SAVED_MODEL = "Format-Serving"
+"""The SavedModel's place in a model artifact, where TFX's Pusher looks for it."""
+MEASURED_MODEL = "measured"
+"""The model to measure, where the one to serve went on to train on the test rows."""
+EXTRA = "assets.extra"
+SOURCE = f"{EXTRA}/fscd"
+"""The encoding and weights inside a SavedModel, for a later run to start from."""
+
+
+class Manifest(Stored):
+    """Written last into a step's folder: proof that the step finished, and with which files."""
+
+    FILE = "manifest.json"
+
+    token: str
+    """Tells this build of the folder from any other."""
+    seconds: dict[str, float]
+    """What this step and those before it took."""
+    files: dict[str, str]
+    """Each file's fingerprint."""
+
+
+class Split(Record):
+    """One split of the examples."""
+
+    parts: dict[str, int] = {}
+    """The rows in each part file. Every part is a uniform sample of the split's requests."""
+    positives: int = 0
+    base_rate: float = 0.0
+    """The weighted share of clicks."""
+    mean_weight: float = 1.0
+    last_time: float | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(self.parts.values())
+
+
+class Examples(Stored):
+    """ExampleGen's description of the log."""
+
+    FILE = "examples.json"
+
+    data: Data
+    columns: dict[str, Profile]
+    splits: dict[str, Split]
+    split_by: Literal["given", "time", "hash"]
+    newest_day_rows: int | None = None
+    notes: list[str] = []
+
+
+class Rates(Record):
+    """The shares of a field's values that are missing, and unseen."""
+
+    missing: float
+    unseen: float
+
+
+class FieldStatistics(Record):
+    """What Transform learns of a field."""
+
+    rates: dict[str, Rates]
+    """By split."""
+    auc: float
+    """The validation AUC of the field alone, scoring each id by its training click rate."""
+    signal: float
+    """The validation log loss that those scores save, as a share of the base rate's."""
+
+
+class Statistics(Stored):
+    """Transform's description of the fields."""
+
+    FILE = "statistics.json"
+
+    splits: dict[str, Split]
+    fields: dict[str, FieldStatistics]
+    left_out: dict[str, str] = {}
+    """Columns that were not inferred as fields, and why."""
+    review: dict[str, str] = {}
+    """Fields strong enough to deserve a second look, and why."""
+    notes: list[str] = []
+
+
+class ModelSpec(Stored):
+    """With the encoding, all that is needed to rebuild a model around its weights."""
+
+    FILE = "model.json"
+
+    architecture: Architecture
+    two_tower: bool = False
+
+
+class Round(Record):
+    """The state of training at one check on the validation rows."""
+
+    step: int
+    epoch: float
+    train_loss: float
+    validation_loss: float
+    keep_probabilities: list[float] = []
+
+
+class Gates(Stored):
+    """What the Trainer learned of the fields, in the encoding's order."""
+
+    FILE = "gates.json"
+
+    names: list[str]
+    scores: list[float]
+    """Logits, which still order the fields whose probabilities have saturated."""
+    keep_probabilities: list[float]
+    costs: Costs
+    history: list[Round]
+
+
+class Input(Field):
+    """A field as callers send it."""
+
+    tensor: str
+    """Its name in the tensor signatures. In a `tf.Example` it goes by `name`."""
+    in_catalogue: bool = False
+
+
+class Inputs(Stored):
+    """What a SavedModel takes."""
+
+    FILE = "inputs.json"
+
+    fields: list[Input]
+    item_id: Input | None = None
+    """The id that `rank_catalogue` takes in place of the catalogue's fields."""
+    dialect: Dialect = Dialect()
+    """How the training files were written, which `fscd score` assumes of its input."""
+    label: str = ""
+    """The label's column, which a file to score may lack."""
+    notes: list[str] = []
+
+    def contract(self) -> list[tuple[object, ...]]:
+        """What callers depend on. Models that differ here can't share a name."""
+        inputs = [*self.fields, *([self.item_id] if self.item_id else [])]
+        return sorted(
+            (f.tensor, f.name, f.side, f.wire, f.kind == "multi", f.in_catalogue) for f in inputs
+        )

@@ -1,0 +1,66 @@
+"""Feature fields: what they hold, whose they are and what they cost to fetch."""
+
+from typing import Annotated, Literal, Self
+
+import pydantic
+
+from fscd.schemas.base import Record, Text, Texts
+
+Kind = Literal["categorical", "numeric", "multi"]
+Side = Literal["user", "item", "cross"]
+Wire = Literal["bytes", "int64", "float"]
+
+MAX_COLUMNS = 10_000
+MAX_CELL_BYTES = 2**20
+MAX_LIST_LENGTH = 10_000
+
+
+def _check_compute(value: object, handler: pydantic.ValidatorFunctionWrapHandler) -> object:
+    try:
+        return handler(value)
+    except pydantic.ValidationError:
+        raise ValueError(f"use simple, complex or a number from 0 up, but got {value!r}.") from None
+
+
+Compute = Annotated[
+    Literal["simple", "complex"] | pydantic.NonNegativeFloat, pydantic.WrapValidator(_check_compute)
+]
+
+
+class Declared(Record):
+    """What the config says of a field. Whatever it leaves out is inferred or assumed."""
+
+    kind: Kind | None = None
+    """`categorical`, `numeric` or `multi`. Inferred if omitted."""
+    side: Side | None = None
+    """`user` (one value per request), `item`, or `cross`, the default."""
+    compute: Compute | None = None
+    """`simple` (the default), `complex`, or the online compute cost as a number."""
+    cost: pydantic.NonNegativeFloat | None = None
+    """A measured cost in any unit, in place of the formula. Give it for all fields or none."""
+    wire: Wire | None = None
+    """The type that callers send: `bytes`, `int64` or `float`. Inferred if omitted."""
+    delimiter: Annotated[Text, pydantic.Field(min_length=1)] | None = None
+    """What separates the values of a `multi` field that is stored as text."""
+    missing: Texts = []
+    """Text that means "no value" in this field alone."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_wire(self) -> Self:
+        if self.kind == "numeric" and self.wire == "bytes":
+            raise ValueError("a numeric field's wire type is float or int64, but got bytes.")
+        return self
+
+
+class Field(Record):
+    """A field once everything about its values is settled."""
+
+    name: str
+    kind: Kind
+    side: Side = "cross"
+    wire: Wire
+    delimiter: str | None = None
+    missing: list[str] = []
+
+    def declared(self) -> Declared:
+        return Declared(**{key: getattr(self, key) for key in Field.model_fields if key != "name"})

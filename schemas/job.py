@@ -1,0 +1,20 @@
+"""One step of one run, with everything settled: all that a runner has to pass on."""
+
+from typing import Any
+
+from fscd.schemas.base import Stored
+
+
+class Job(Stored):
+    FILE = "job.json"
+
+    step: str
+    function: str
+    settings: dict[str, Any]
+    work: str
+    """The run's work folder."""
+    out: str
+    inputs: dict[str, str]
+    token: str
+    """Stays the same for just as long as `out` holds this job's intact result."""
+    trains: bool

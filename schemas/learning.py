@@ -1,0 +1,91 @@
+"""The sections of the config that shape and train the models."""
+
+from typing import Annotated, Literal
+
+import pydantic
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from fscd.schemas.base import Record
+
+
+class Vocabulary(Record):
+    """The `encoding` section: how finely values are told apart."""
+
+    min_count: PositiveInt = 10
+    """A value seen fewer times than this in the training split counts as unseen."""
+    max_keys: PositiveInt = 5_000_000
+    """The most keys that one field keeps, by frequency."""
+    buckets: Annotated[int, pydantic.Field(ge=2, le=1024)] = 32
+    """The most quantile buckets for a numeric field."""
+
+
+class Architecture(Record):
+    """The `model` section: the network that the ranker and the pre-ranker share."""
+
+    network: str = "mlp"
+    """`mlp`, `dcn`, or your own as `file.py:function` or `package.module:function`."""
+    width: Annotated[int, pydantic.Field(ge=1, le=1024)] = 8
+    """The width of each field's embedding."""
+    hidden: Annotated[list[PositiveInt], pydantic.Field(min_length=1)] = [128, 64]
+    """The units of each hidden layer."""
+    cross_layers: PositiveInt = 2
+    """The number of cross layers in `dcn`."""
+
+    @pydantic.field_validator("network")
+    @classmethod
+    def _check_network(cls, value: str) -> str:
+        if value not in ("mlp", "dcn") and ":" not in value:
+            raise ValueError(f"use mlp, dcn or file.py:function, but got {value!r}.")
+        return value
+
+
+class Training(Record):
+    """The `train` section, which holds for every model."""
+
+    batch_size: PositiveInt = 1024
+    """Rows in a step, over all workers. Small logs use less, to get 64 steps an epoch."""
+    learning_rate: PositiveFloat = 2e-3
+    """Adam's step size for the network."""
+    embedding_learning_rate: PositiveFloat = 0.1
+    """Adagrad's step size for the embeddings."""
+    l2: NonNegativeFloat = 5.0
+    """λ in the penalty (λ/N)(‖w‖² + ‖v‖²), for N training rows."""
+    max_epochs: PositiveInt = 20
+    """The most passes over the training split."""
+    patience: PositiveInt = 3
+    """Training stops once validation loss has failed to improve this many times."""
+
+
+class Gating(Record):
+    """The `gate` section."""
+
+    method: Literal["fscd", "dropout", "dfs"] = "fscd"
+    """`fscd`, or one of the paper's baselines, which ignore costs: `dropout` or `dfs`."""
+    cost_weight: NonNegativeFloat | Literal["paper"] = 5e-4
+    """The weight of the cost penalty, as a share of the base rate's entropy. `paper` is 1/N."""
+    temperature: PositiveFloat = 0.1
+    """t in the relaxed Bernoulli gate."""
+    learning_rate: PositiveFloat = 0.03
+    """Adam's step size for the gates."""
+
+
+class FineTuning(Record):
+    """The `fine_tune` section."""
+
+    distill: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.0
+    """The share of the training target that is the ranker's score instead of the label."""
+    from_live: bool = False
+    """With `select.from`: start from the live model, matching embeddings by key."""
+    through_newest: bool = False
+    """After the model is measured, train once more on the validation and test rows."""
+
+
+class Baselines(Record):
+    """The `baselines` section: the models that the pre-ranker is compared with."""
+
+    ranker: bool = True
+    """Train the all-fields ranker, unless `data.ranker_score` stands for it."""
+    two_tower: bool = True
+    """Train a two-tower model on the user and item fields."""
+    recall_k: PositiveInt = 5
+    """k in the recall of the ranker's top k."""
