@@ -1,0 +1,97 @@
+"""The model: embeddings, an optional gate, and a network on a TFRS ranking task."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_recommenders as tfrs
+import tf_keras as keras
+
+from fscd.models import loss, networks
+from fscd.models.embedding import Embedding
+from fscd.models.rows import Rows
+from fscd.schemas.artifacts import ModelSpec
+from fscd.schemas.encoding import Encoding
+from fscd.schemas.errors import InputError
+
+_SCORING_CELLS = 2**18
+
+
+class Ranker(tfrs.Model):
+    """Scores encoded rows. The gated model, the pre-ranker and both baselines are all `Ranker`s.
+
+    Args:
+        encoding: The fields.
+        spec: The network.
+        seed: Seeds the first weights.
+        gate: A layer between the embeddings and the network. It is not saved.
+    """
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        spec: ModelSpec,
+        seed: int = 0,
+        gate: keras.layers.Layer | None = None,
+    ) -> None:
+        super().__init__()
+        keras.utils.set_random_seed(seed)
+        self.encoding, self.spec, self.gate = encoding, spec, gate
+        shape = spec.architecture
+        self.embedding = Embedding(encoding, shape.width, seed)
+        if spec.two_tower:
+            self.network = networks.TwoTower(shape.hidden, [f.side for f in encoding.fields])
+        else:
+            self.network = networks.build(shape)
+        self.task = loss.ranking_task()
+        logits = self.network(tf.zeros([2, len(encoding.fields), shape.width]))
+        if logits.shape not in ([2], [2, 1]):
+            raise InputError(
+                "model.network must turn [batch, fields, width] into logits [batch, 1], "
+                f"but gave {logits.shape} for a batch of 2."
+            )
+        self._score = tf.function(self.call, input_signature=[self.row_spec()], autograph=False)
+
+    def row_spec(self) -> Rows:
+        bags = self.embedding.bags
+        return Rows(
+            tf.TensorSpec([None, len(self.encoding.fields) - bags], tf.int32),
+            tf.TensorSpec([None], tf.int32),
+            tf.TensorSpec([None, bags], tf.int32),
+            tf.TensorSpec([None], tf.float32),
+            tf.TensorSpec([None], tf.float32),
+        )
+
+    def call(self, rows: Rows, training: bool = False) -> tf.Tensor:
+        embeddings = self.embedding(rows)
+        if self.gate is not None:
+            embeddings = self.gate(embeddings, training=training)
+        return tf.reshape(self.network(embeddings, training=training), [-1])
+
+    def compute_loss(self, rows: Rows, training: bool = False) -> tf.Tensor:
+        logits = self(rows, training=training)
+        return self.task(rows.label, logits, sample_weight=rows.weight, compute_metrics=False)
+
+    def logits(self, rows: Rows) -> np.ndarray:
+        """Scores any number of rows, in batches that stay in the processor's cache."""
+        size = max(256, _SCORING_CELLS // len(self.encoding.fields))
+        batches = []
+        while rows.size:
+            batches.append(self._score(rows.between(0, size)).numpy())
+            rows = rows.between(size)
+        return np.concatenate(batches)
+
+    def start_at(self, base_rate: float) -> None:
+        """Sets the output's bias, so that training doesn't spend its first steps finding it."""
+        biases = [w for w in self.network.trainable_weights if w.shape == [1]]
+        if biases:
+            biases[-1].assign([np.log(base_rate / (1 - base_rate))])
+
+    def arrays(self) -> list[np.ndarray]:
+        """The table, then the network's weights."""
+        return [self.embedding.table.numpy(), *self.network.get_weights()]
+
+    def assign(self, arrays: list[Any]) -> None:
+        """The reverse of `arrays`."""
+        self.embedding.table.assign(arrays[0])
+        self.network.set_weights(arrays[1:])
