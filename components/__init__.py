@@ -1,0 +1,1 @@
+"""The steps, each a plain function from input folders and settings to an output folder."""

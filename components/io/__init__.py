@@ -1,0 +1,1 @@
+"""Reading and writing: paths, users' files, and the artifacts between steps."""

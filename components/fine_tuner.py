@@ -1,0 +1,102 @@
+"""FineTuner: trains the pre-ranker on the selected fields, from the gated model, and exports it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fscd.components.export import export, inputs_of
+from fscd.components.io import progress, store
+from fscd.components.io.batches import RANKER_SCORE, Batches, read_part
+from fscd.components.io.weights import FileJournal, load_model
+from fscd.models import metrics
+from fscd.models.ranker import Ranker
+from fscd.models.rows import Rows
+from fscd.models.strategy import strategy
+from fscd.models.training import fit, one_pass
+from fscd.models.warm_start import warm_start
+from fscd.schemas.artifacts import (
+    MEASURED_MODEL,
+    SAVED_MODEL,
+    SOURCE,
+    Examples,
+    ModelSpec,
+    Statistics,
+)
+from fscd.schemas.encoding import Encoding
+from fscd.schemas.errors import InputError
+from fscd.schemas.learning import Architecture, FineTuning, Training
+from fscd.schemas.selection import Selection
+
+
+def run(
+    selection: str,
+    examples: str,
+    encoded: str,
+    out: str,
+    settings: FineTuning,
+    architecture: Architecture,
+    training: Training,
+    seed: int,
+    gated: str | None = None,
+    teacher: str | None = None,
+    live: str | None = None,
+    checkpoints: str | None = None,
+) -> None:
+    """Starts from the `gated` model, or else from the `live` version, or else from nothing."""
+    encoding = store.load(Encoding, encoded).only(store.load(Selection, selection).selected)
+    data, spec = store.load(Examples, examples).data, ModelSpec(architecture=architecture)
+    train = Batches(encoded, encoding, "train")
+    if settings.distill:
+        train = _Distilled(encoded, encoding, settings.distill, teacher)
+    notes = []
+    with strategy().scope():
+        model = Ranker(encoding, spec, seed)
+        model.start_at(store.load(Statistics, encoded).splits["train"].base_rate)
+        source = gated or (live and f"{live}/{SOURCE}")
+        if source and not warm_start(model, load_model(source)):
+            notes.append(
+                "Training started afresh: the live model has other fields or another shape."
+            )
+        journal = FileJournal("pre_ranker", checkpoints, out)
+        fit(model, train, Batches(encoded, encoding, "validation"), training, seed, journal)
+        arrays = {SAVED_MODEL: model.arrays()}
+        if settings.through_newest:
+            progress.say("training on the newest rows")
+            one_pass(
+                model,
+                Batches(encoded, encoding, "validation", "test"),
+                training,
+                seed,
+                sum(train.sizes),
+            )
+            arrays = {MEASURED_MODEL: arrays[SAVED_MODEL], SAVED_MODEL: model.arrays()}
+
+    progress.say("exporting")
+    plain = Ranker(encoding, spec)  # Outside the strategy, so that the export runs anywhere.
+    for folder, weights in arrays.items():
+        plain.assign(weights)
+        export(plain, inputs_of(plain, data).but(notes=notes), f"{out}/{folder}")
+
+
+class _Distilled(Batches):
+    """The training rows, with each label moved a `share` of the way to the ranker's score."""
+
+    def __init__(self, encoded: str, encoding: Encoding, share: float, teacher: str | None) -> None:
+        super().__init__(encoded, encoding, "train")
+        self.share = share
+        self.scores: Callable[[int], np.ndarray] = self._logged
+        if teacher:
+            ranker = load_model(f"{teacher}/ranker")
+            rows = Batches(encoded, ranker.encoding, "train")
+            self.scores = lambda index: metrics.sigmoid(ranker.logits(rows.load(index)))
+
+    def _logged(self, index: int) -> np.ndarray:
+        scores = read_part(self.uris[index], [RANKER_SCORE])[RANKER_SCORE].to_numpy()
+        if not metrics.is_probability(scores):
+            raise InputError("fine_tune.distill needs a data.ranker_score between 0 and 1.")
+        return scores
+
+    def load(self, index: int) -> Rows:
+        rows = super().load(index)
+        target = rows.label + self.share * (self.scores(index) - rows.label)
+        return rows._replace(label=target.astype(np.float32))

@@ -1,0 +1,96 @@
+"""Runs a Beam pipeline, and brings its small results and its errors back through files."""
+
+import os
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from fscd.components.io import store
+from fscd.schemas.errors import InputError
+
+PARALLEL_CELLS = 40_000_000
+"""From this size on, worker processes save more time than they take to start."""
+
+_LOCAL_RUNNERS = (None, "direct", "directrunner", "fnapirunner")
+
+
+def _options(flags: Sequence[str], cells: float) -> PipelineOptions:
+    runner = PipelineOptions(list(flags)).view_as(StandardOptions).runner
+    if (runner and runner.lower()) not in _LOCAL_RUNNERS:
+        return PipelineOptions(list(flags))
+    cores = len(os.sched_getaffinity(0))
+    parallel = ["--direct_running_mode=multi_processing", f"--direct_num_workers={cores}"]
+    defaults = parallel if cells >= PARALLEL_CELLS and cores > 1 else []
+    # DirectRunner would first try to download Prism.
+    return PipelineOptions([*defaults, *flags, "--runner=FnApiRunner", "--no_save_main_session"])
+
+
+class Job:
+    """One pipeline. Workers share nothing with the driver but the `scratch` folder.
+
+    Args:
+        flags: The user's pipeline options.
+        scratch: A path or URI that the workers can reach.
+        cells: The input's size, roughly.
+    """
+
+    def __init__(self, flags: Sequence[str], scratch: str, cells: float) -> None:
+        self._folder = f"{scratch}/{uuid.uuid4().hex}"
+        self._pipeline = beam.Pipeline(options=_options(flags, cells))
+
+    def start(self, elements: Iterable[Any]) -> beam.PCollection:
+        """These elements, spread over the workers."""
+        return self._pipeline | beam.Create(list(elements))
+
+    def flat_map(self, function: Callable[..., Iterable[Any]], *args: Any) -> beam.PTransform:
+        """`beam.FlatMap`, except that an `InputError` reaches the driver as itself."""
+        return function.__name__ >> beam.FlatMap(_guarded, _Call(function, args), self._folder)
+
+    def collect(self, results: beam.PCollection) -> list[Any]:
+        """Runs the pipeline, and returns the elements of `results` in no order."""
+        _ = results | beam.ParDo(_Save(f"{self._folder}/results"))
+        try:
+            self._pipeline.run().wait_until_finish()
+            names = store.files(f"{self._folder}/results")
+            saved = [pickle.loads(store.read(f"{self._folder}/results/{name}")) for name in names]
+        except Exception:
+            if store.exists(f"{self._folder}/error"):
+                raise InputError(store.read(f"{self._folder}/error").decode()) from None
+            raise
+        finally:
+            store.remove(self._folder)
+        # A runner may retry a bundle that it has already saved, so results go by key.
+        return list({key: value for bundle in saved for key, value in bundle}.values())
+
+
+class _Call:
+    """Hides arguments from Beam, which would search them for side inputs."""
+
+    def __init__(self, function: Callable[..., Iterable[Any]], args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+
+
+def _guarded(element: Any, call: _Call, folder: str) -> Iterator[Any]:
+    try:
+        yield from call.function(element, *call.args)
+    except InputError as error:
+        store.write(f"{folder}/error", str(error))
+        raise
+
+
+class _Save(beam.DoFn):
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def start_bundle(self) -> None:
+        self.pairs: list[Any] = []
+
+    def process(self, pair: Any) -> None:
+        self.pairs.append(pair)
+
+    def finish_bundle(self) -> None:
+        store.write(f"{self.folder}/{uuid.uuid4().hex}", pickle.dumps(self.pairs))

@@ -1,0 +1,127 @@
+"""Reads a column's cells as numbers, as exact whole numbers and as hashes."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fscd.components.io.columns import as_text, flags, is_list
+
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+_WHOLE = r"^(0|-?[1-9]\d{0,18})(\.0*)?$"
+_ID_LIKE = r"^(0\d+|-?\d{16,})$"
+_TRUTHS = pa.array(["false", "False", "FALSE", "true", "True", "TRUE"])
+_INT64_MAX = str(2**63 - 1)
+
+
+class Cells:
+    """A plain column's values. Text is parsed once for each distinct value.
+
+    Attributes:
+        values: The column, or its distinct values if it is text. The rest describe these.
+        number: As float64. NaN for a value that is missing or not a number.
+        is_word: Whether the value is text that is not a number. `true` and `false` are numbers.
+        whole: As int64, exactly, where `is_whole`. `9.0` is whole, while `007` and `1e5` are not.
+        id_like: Whether the value is digits that lose something as a float, as `007` does.
+    """
+
+    def __init__(self, column: pa.Array) -> None:
+        self.is_text = column.type == pa.string()
+        self._index = None
+        if self.is_text:
+            coded = column.dictionary_encode(null_encoding="encode")
+            column, self._index = coded.dictionary, coded.indices.to_numpy()
+        self.values = column
+        self.present = flags(column.is_valid())
+        self.is_word = np.zeros(len(column), bool)
+        self.id_like = np.zeros(len(column), bool)
+        if self.is_text:
+            self._parse()
+        elif column.type == pa.int64():
+            self.whole = column.fill_null(0).to_numpy()
+            self.number = np.where(self.present, self.whole, np.nan)
+            self.is_whole = self.present
+        else:
+            self.number = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            self.is_whole, self.whole = _whole(self.number)
+
+    def _parse(self) -> None:
+        text = self.values
+        try:
+            numbers = text.cast(pa.float64())
+        except pa.ArrowInvalid:
+            numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
+            truths = pc.divide(pc.index_in(text, _TRUTHS), 3).cast(pa.float64())
+            numbers = pc.coalesce(numbers.cast(pa.float64()), truths)
+        self.number = numbers.to_numpy(zero_copy_only=False)
+        self.is_word = self.present & flags(numbers.is_null())
+        self.is_whole, self.whole = np.zeros(len(text), bool), np.zeros(len(text), np.int64)
+
+        places = np.flatnonzero(self.number == np.floor(self.number))
+        text = text.take(places)
+        self.id_like[places] = flags(pc.match_substring_regex(text, _ID_LIKE))
+        exact = flags(pc.match_substring_regex(text, _WHOLE))
+        digits = text.filter(exact)
+        if pc.any(pc.match_substring(digits, ".")).as_py():
+            digits = pc.replace_substring_regex(digits, r"\.0*$", "")
+        size = pc.ascii_ltrim(digits, "-")
+        fits = flags(pc.or_(pc.less(pc.binary_length(size), 19), pc.less_equal(size, _INT64_MAX)))
+        places = places[exact][fits]
+        self.is_whole[places] = True
+        self.whole[places] = digits.filter(fits).cast(pa.int64()).to_numpy()
+
+    def by_row(self, per_value: np.ndarray) -> np.ndarray:
+        return per_value if self._index is None else per_value[self._index]
+
+    def hashes(self, exact: bool) -> np.ndarray:
+        """A uint64 for each row that doesn't depend on how the value was stored. Missing is 0.
+
+        Unless `exact`, fractions count to float32's precision, and all list delimiters alike.
+        """
+        with np.errstate(over="ignore"):
+            number = self.number if exact else self.number.astype(np.float32).astype(np.float64)
+        rounds_whole, rounded = _whole(number)
+        bits = np.where(
+            self.is_whole, self.whole, np.where(rounds_whole, rounded, number.view(np.int64))
+        )
+        hashes = mix(bits.view(np.uint64))
+        if self.is_text:
+            wordy = self.present if exact else self.is_word | self.id_like
+            places = np.flatnonzero(wordy & ~self.is_whole)
+            text = self.values.take(places)
+            if not exact:
+                text = pc.replace_substring_regex(text, "[,; ]+", "|")
+            hashes[places] = hash_texts(text.to_numpy(zero_copy_only=False))
+        return self.by_row(np.where(self.present, hashes, 0))
+
+
+def _whole(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
+    return is_whole, np.where(is_whole, numbers, 0).astype(np.int64)
+
+
+def hash_texts(texts: np.ndarray | list[str]) -> np.ndarray:
+    return pd.util.hash_array(np.asarray(texts, object), categorize=False)
+
+
+def mix(bits: np.ndarray) -> np.ndarray:
+    """Scatters uint64 values, one to one."""
+    return pd.util.hash_array(bits + np.uint64(0x9E3779B97F4A7C15))
+
+
+def key_hashes(columns: list[pa.Array]) -> np.ndarray:
+    """One hash for each row's values in some id columns, and 0 where any is missing."""
+    each = [Cells(as_text(c) if is_list(c) else c).hashes(exact=True) for c in columns]
+    combined = each[0]
+    for hashes in each[1:]:
+        combined = mix(combined) + hashes
+    return np.where(np.all(each, axis=0), combined, 0)
+
+
+def exact_text(values: pa.Array) -> pa.Array:
+    """Numbers as text, with whole ones in plain digits whether they were stored as floats or not."""
+    if values.type == pa.string():
+        return values
+    cells = Cells(values)
+    digits = pa.array(cells.whole, mask=~cells.is_whole).cast(pa.string())
+    return pc.coalesce(digits, values.cast(pa.string()))

@@ -1,0 +1,42 @@
+"""The Examples artifact: `Split-<name>/*.parquet`, with list-typed columns, as TFX reads them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fscd.components.io import store
+from fscd.components.io.columns import as_lists, as_scalars
+from fscd.schemas.artifacts import Examples
+
+TIME = "fscd:time"
+"""With a split by time: each row's time, in seconds if the column holds dates."""
+
+
+def write_part(uri: str, columns: Mapping[str, pa.Array]) -> None:
+    table = pa.table({name: as_lists(column) for name, column in columns.items()})
+    with store.writer(uri) as file:
+        pq.write_table(table, file, write_statistics=False, use_dictionary=False, compression="lz4")
+
+
+def read_part(uri: str, examples: Examples, names: Sequence[str]) -> dict[str, pa.Array]:
+    """Some columns, in the readers' normal form."""
+    table = pq.ParquetFile(store.reader(uri)).read(list(dict.fromkeys(names)))
+    columns = {}
+    for name in names:
+        lists = table.column(name).combine_chunks()
+        plain = name == TIME or examples.columns[name].longest <= 1
+        columns[name] = as_scalars(lists) if plain else lists
+    return columns
+
+
+def read_split(
+    folder: str, split: str, names: Sequence[str], most: int
+) -> Iterator[dict[str, pa.Array]]:
+    """The first rows of a split, part by part."""
+    examples = store.load(Examples, folder)
+    for part, rows in examples.splits[split].parts.items():
+        if most > 0:
+            columns = read_part(f"{folder}/{part}.parquet", examples, names)
+            yield {name: column[:most] for name, column in columns.items()}
+        most -= rows

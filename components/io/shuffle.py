@@ -1,0 +1,93 @@
+"""Sorts rows into hash ranges through files, so that Beam moves only small references.
+
+A spill holds one block of rows, cut by the next 6 bits of their key. Each pass gathers the slices
+of one range from up to 64 spills and cuts them by 6 more bits. So the number of files and of reads
+grows with the rows times the passes, and no worker holds more than a few blocks.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from fscd.components.io import store
+
+KEY = "fscd:key"
+BITS = 6
+
+Unify = Callable[[pa.Table], pa.Table]
+
+
+class Spill(NamedTuple):
+    """A file of 64 batches. Its rows' keys all start with the `depth` bits of `prefix`."""
+
+    uri: str
+    prefix: int = 0
+    depth: int = 0
+    number: int = 0
+
+
+def write(table: pa.Table, uri: str, depth: int = 0) -> None:
+    keys = table[KEY].to_numpy()
+    digit = ((keys >> np.uint64(64 - depth - BITS)) % np.uint64(2**BITS)).astype(np.uint8)
+    order = np.argsort(digit, kind="stable")
+    batch = pa.record_batch([c.combine_chunks().take(order) for c in table.columns], table.schema)
+    bounds = np.searchsorted(digit[order], np.arange(2**BITS + 1))
+    with store.writer(uri) as file, pa.ipc.new_file(file, table.schema) as writer:
+        for start, stop in itertools.pairwise(bounds):
+            writer.write_batch(batch.slice(start, stop - start))
+
+
+def read(slices: Iterable[tuple[str, range]], unify: Unify) -> pa.Table:
+    """The rows of some batches of some spills. `unify` gives all their tables one schema."""
+    alike: list[list[pa.Table]] = []
+    for uri, batches in slices:
+        with store.reader(uri) as file:
+            reader = pa.ipc.open_file(file)
+            table = pa.Table.from_batches(map(reader.get_batch, batches), reader.schema)
+        same = next((tables for tables in alike if tables[0].schema == table.schema), None)
+        alike.append([table]) if same is None else same.append(table)
+    return pa.concat_tables(unify(pa.concat_tables(tables)) for tables in alike)
+
+
+def into_ranges(
+    spills: beam.PCollection, bits: int, scratch: str, unify: Unify
+) -> beam.PCollection:
+    """Pairs of a range's number, of 2**bits, and the slices that hold its rows."""
+    for level in range(1, math.ceil(bits / BITS)):
+        spills = (
+            spills
+            | f"Cut {level}" >> beam.FlatMap(_for_next_pass)
+            | f"Gather {level}" >> beam.GroupByKey()
+            | f"Spill {level}" >> beam.MapTuple(_spill_again, level * BITS, scratch, unify)
+        )
+    return spills | beam.FlatMap(_for_ranges, bits) | beam.GroupByKey()
+
+
+def _for_next_pass(spill: Spill) -> Iterator[tuple[tuple[int, int], tuple[str, range]]]:
+    for digit in range(2**BITS):
+        key = (spill.prefix << BITS | digit, spill.number >> BITS)
+        yield key, (spill.uri, range(digit, digit + 1))
+
+
+def _spill_again(
+    key: tuple[int, int],
+    slices: Iterable[tuple[str, range]],
+    depth: int,
+    scratch: str,
+    unify: Unify,
+) -> Spill:
+    prefix, number = key
+    spill = Spill(f"{scratch}/{depth}-{prefix}-{number}.arrow", prefix, depth, number)
+    write(read(slices, unify), spill.uri, depth)
+    return spill
+
+
+def _for_ranges(spill: Spill, bits: int) -> Iterator[tuple[int, tuple[str, range]]]:
+    spare = spill.depth + BITS - bits
+    for digit in range(0, 2**BITS, 2**spare):
+        yield (spill.prefix << BITS | digit) >> spare, (spill.uri, range(digit, digit + 2**spare))

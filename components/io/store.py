@@ -1,0 +1,209 @@
+"""Files by path or URI: local, `s3://` or `gs://`."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import posixpath
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import pyarrow as pa
+import pydantic
+from pyarrow import fs
+
+from fscd.schemas.base import Stored, explain
+from fscd.schemas.errors import InputError
+
+S = TypeVar("S", bound=Stored)
+
+
+def is_remote(uri: str) -> bool:
+    return "://" in uri
+
+
+@functools.cache
+def _filesystem(scheme: str, bucket: str) -> fs.FileSystem:
+    if scheme not in ("s3", "gs"):
+        raise InputError(f"{scheme}:// is not supported. Use a local path, s3:// or gs://.")
+    if scheme == "gs":
+        return fs.GcsFileSystem()
+    return fs.FileSystem.from_uri(f"s3://{bucket}")[0]
+
+
+def locate(uri: str) -> tuple[fs.FileSystem, str]:
+    """The file system that holds a URI, and the path on it."""
+    if not is_remote(uri):
+        return fs.LocalFileSystem(), uri
+    scheme, path = uri.split("://", 1)
+    return _filesystem(scheme, path.split("/")[0]), path.rstrip("/")
+
+
+def absolute(path: str, base: str = ".") -> str:
+    """`path` as seen from the folder `base`."""
+    path = path if is_remote(path) else posixpath.join(base, os.path.expanduser(path))
+    return path.rstrip("/") if is_remote(path) else os.path.abspath(path)
+
+
+def info(uri: str) -> fs.FileInfo:
+    filesystem, path = locate(uri)
+    return filesystem.get_file_info(path)
+
+
+def exists(uri: str) -> bool:
+    return info(uri).type != fs.FileType.NotFound
+
+
+def same_file(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def entries(folder: str, recursive: bool = False) -> dict[str, fs.FileInfo]:
+    """What a folder holds, by relative path and in order. Nothing, if it is not a folder."""
+    filesystem, path = locate(folder)
+    if info(folder).type != fs.FileType.Directory:
+        return {}
+    found = filesystem.get_file_info(fs.FileSelector(path, True, recursive))
+    return dict(sorted((posixpath.relpath(entry.path, path), entry) for entry in found))
+
+
+def files(folder: str) -> list[str]:
+    """The relative path of every file under a folder."""
+    return [name for name, entry in entries(folder, recursive=True).items() if entry.is_file]
+
+
+def reader(uri: str) -> pa.NativeFile:
+    filesystem, path = locate(uri)
+    return filesystem.open_input_file(path)
+
+
+def writer(uri: str) -> pa.NativeFile:
+    filesystem, path = locate(uri)
+    if not is_remote(uri):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    return filesystem.open_output_stream(path, compression=None)
+
+
+@contextlib.contextmanager
+def replacing(uri: str) -> Iterator[str]:
+    """Yields a local path to write. The file then appears at `uri` whole, or not at all."""
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory()) if is_remote(uri) else None
+        draft = f"{folder or os.path.dirname(uri)}/.fscd-{uuid.uuid4().hex}.tmp"
+        os.makedirs(os.path.dirname(draft), exist_ok=True)
+        stack.callback(remove, draft)
+        yield draft
+        if is_remote(uri):
+            copy(draft, uri)
+        else:
+            sync(draft)
+            os.replace(draft, uri)
+
+
+def sync(path: str) -> None:
+    """Waits until a local file is on the disk."""
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+
+
+def read(uri: str) -> bytes:
+    with reader(uri) as file:
+        return file.read()
+
+
+def write(uri: str, content: bytes | str) -> None:
+    with replacing(uri) as draft, open(draft, "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def copy(source: str, target: str) -> None:
+    """Copies one file. On an object store it appears whole, or not at all."""
+    (source_fs, source_path), (target_fs, target_path) = locate(source), locate(target)
+    if not is_remote(target):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+    fs.copy_files(
+        source_path, target_path, source_filesystem=source_fs, destination_filesystem=target_fs
+    )
+
+
+def copy_all(source: str, target: str, names: Iterable[str] | None = None) -> None:
+    for name in files(source) if names is None else names:
+        copy(f"{source}/{name}", f"{target}/{name}")
+
+
+def remove(uri: str) -> None:
+    """Removes a file or a whole folder, if there is one."""
+    filesystem, path = locate(uri)
+    kind = info(uri).type
+    if kind == fs.FileType.Directory:
+        filesystem.delete_dir(path)
+    elif kind == fs.FileType.File:
+        filesystem.delete_file(path)
+
+
+def remove_only(folder: str, names: Iterable[str]) -> None:
+    """Removes these files in order, and their folder too unless someone left a file of theirs."""
+    for name in names:
+        if info(f"{folder}/{name}").is_file:
+            remove(f"{folder}/{name}")
+    if not files(folder):
+        remove(folder)
+
+
+@contextlib.contextmanager
+def downloaded(folder: str) -> Iterator[str]:
+    """A local path with the folder's files, for libraries that read only those."""
+    if not is_remote(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as local:
+        copy_all(folder, local)
+        yield local
+
+
+@contextlib.contextmanager
+def uploaded(folder: str) -> Iterator[str]:
+    """A local path whose files end up in the folder, for libraries that write only those."""
+    if not is_remote(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as local:
+        yield local
+        copy_all(local, folder)
+
+
+def fingerprint(uri: str) -> str:
+    """Changes when the file does: a digest if local, and the size and time of an object."""
+    if is_remote(uri):
+        entry = info(uri)
+        return f"{entry.size}@{entry.mtime_ns}"
+    with open(uri, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+
+
+def digest(*parts: object) -> str:
+    """A short digest of anything that JSON or pydantic can write."""
+    return hashlib.sha256(pydantic.TypeAdapter(object).dump_json(parts)).hexdigest()[:16]
+
+
+def load_file(kind: type[S], uri: str) -> S:
+    if not info(uri).is_file:
+        raise InputError(f"{uri}: no such file.")
+    try:
+        return kind.model_validate_json(read(uri))
+    except pydantic.ValidationError as error:
+        raise explain(error, uri) from None
+
+
+def load(kind: type[S], folder: str) -> S:
+    return load_file(kind, f"{folder}/{kind.FILE}")
+
+
+def load_if_there(kind: type[S], folder: str | None) -> S | None:
+    return load(kind, folder) if folder and exists(f"{folder}/{kind.FILE}") else None
+
+
+def save(record: Stored, folder: str) -> None:
+    write(f"{folder}/{record.FILE}", record.model_dump_json(indent=1, by_alias=True) + "\n")
