@@ -1,0 +1,116 @@
+"""Reads a config, and the small files that it names."""
+
+import os
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic
+from ruamel import yaml
+
+from fscd.components.io import store
+from fscd.schemas.base import explain
+from fscd.schemas.config import Config
+from fscd.schemas.data import Dialect
+from fscd.schemas.errors import InputError
+from fscd.schemas.fields import MAX_COLUMNS, Declared
+
+ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
+
+
+class _AsText(yaml.SafeConstructor):
+    """Leaves scalars to pydantic, which knows that `007` is a label and `1e-3` a number."""
+
+
+for _tag in ("int", "float", "bool", "timestamp", "value"):
+    _AsText.add_constructor(f"tag:yaml.org,2002:{_tag}", _AsText.construct_scalar)
+_AsText.add_constructor(
+    "tag:yaml.org,2002:null", lambda _, node: node.value if node.value == "NULL" else None
+)
+
+
+def load_config(source: ConfigLike) -> Config:
+    """A checked config with absolute paths, from a YAML file or a mapping.
+
+    A file's paths are relative to it, and a mapping's to the working folder.
+    """
+    place, base = "config", "."
+    if isinstance(source, str | os.PathLike):
+        place = os.fspath(source)
+        base = posixpath.dirname(store.absolute(place))
+        source = _read_yaml(place)
+    try:
+        config = Config.model_validate(source).with_paths(lambda path: store.absolute(path, base))
+    except pydantic.ValidationError as error:
+        raise explain(error, place) from None
+    config = config.but(data=with_column_names(config.data))
+    if isinstance(config.fields, str):
+        config = config.but(fields=_read_fields(config.fields, config.data))
+    if len(config.fields or ()) > MAX_COLUMNS:
+        raise InputError(f"fields: there are more than {MAX_COLUMNS:,}, which is the limit.")
+    return config
+
+
+def _read_text(path: str) -> str:
+    if not store.info(store.absolute(path)).is_file:
+        raise InputError(f"{path}: no such file.")
+    try:
+        return store.read(store.absolute(path)).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _read_yaml(path: str) -> dict[str, Any]:
+    reader = yaml.YAML(typ="safe", pure=True)
+    reader.Constructor = _AsText
+    try:
+        settings = reader.load(_read_text(path))
+    except yaml.error.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: this is not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: this is not valid YAML: {error}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} must hold settings, such as `data:`. `fscd init` writes them.")
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def with_column_names(dialect: Dialect) -> Any:
+    """Reads `columns`, where it is a file."""
+    if not isinstance(dialect.columns, str):
+        return dialect
+    lines = _read_text(dialect.columns).splitlines()
+    return dialect.but(columns=[line.strip() for line in lines if line.strip()])
+
+
+def _read_fields(path: str, data: Dialect) -> dict[str, Declared]:
+    from fscd.components.io.delimited import Delimited
+
+    if not store.info(path).is_file:
+        raise InputError(f"fields: {path} is not a file.")
+    keys = ["name", *Declared.model_fields]
+    anchors = [spelling for key in keys for spelling in (key, key.title(), key.upper())]
+    file = Delimited(path, lambda: store.reader(path), Dialect(encoding=data.encoding), anchors)
+    header = [name.lower() for name in file.layout.names]
+    if "name" not in header or len(set(header)) < len(header):
+        raise InputError(f"{path} needs a header with `name` and any of {keys[1:]}, once each.")
+    fields: dict[str, Declared] = {}
+    for line, cells in file.rows():
+        row = {key: cell.strip() for key, cell in zip(header, cells, strict=True) if cell.strip()}
+        if not row:
+            continue
+        name = row.pop("name", None)
+        if name is None or name in fields:
+            raise InputError(
+                f"{path}, line {line}: each row needs a name of its own, not {name!r}."
+            )
+        row |= {key: row[key].lower() for key in row.keys() & {"kind", "side", "compute", "wire"}}
+        if data.decimal == ",":
+            row |= {key: row[key].replace(",", ".") for key in row.keys() & {"compute", "cost"}}
+        try:
+            fields[name] = Declared.model_validate(row)
+        except pydantic.ValidationError as error:
+            raise explain(error, f"{path}, line {line}") from None
+    if not fields:
+        raise InputError(f"fields: {path} lists none.")
+    return fields
