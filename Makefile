@@ -1,7 +1,7 @@
 BIN := .venv/bin
 LOCK := .tools/bin/uv pip compile --quiet --no-header --no-annotate setup.py
 
-.PHONY: run install test lint lock
+.PHONY: run install test lint docs lock
 
 run: install  ## simulate an ad log and run the pipeline on it
 	@$(BIN)/fscd demo
@@ -22,6 +22,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	@mkdir -p build/src/fscd && ln -sf $(addprefix ../../../,schemas models components pipeline) build/src/fscd
 	MYPYPATH=build/src $(BIN)/mypy -p fscd
+
+docs: install
+	$(BIN)/python docs/generate.py
 
 lock:
 	$(LOCK) --python-version 3.12 --python-platform x86_64-manylinux_2_28 -o requirements/plain.txt

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components import kinds
+from fscd.components import kinds, sides
 from fscd.components.encoder import to_tensor, to_wire
 from fscd.components.export import export
 from fscd.components.io import examples as examples_io
@@ -15,7 +15,6 @@ from fscd.components.io import sources, store
 from fscd.components.io.readers import Reader
 from fscd.components.io.tables import wire_blocks
 from fscd.components.io.weights import load_model
-from fscd.components.sides import Repeats
 from fscd.models.signatures import Items, tensor_names
 from fscd.schemas.artifacts import EXTRA, SAVED_MODEL, SOURCE, Examples, Input, Inputs
 from fscd.schemas.deployment import Catalogue
@@ -107,10 +106,9 @@ def _varying(inputs: Inputs, item_id: Input, examples: str) -> list[str]:
     names = [item_id.name, *(field.name for field in fields)]
     parts = list(examples_io.read_split(examples, "train", names, _CHECKED_ROWS))
     columns = {name: pa.concat_arrays([part[name] for part in parts]) for name in names}
-    repeats = Repeats(columns[item_id.name])
+    wired = {field.name: to_wire(columns[field.name], field) for field in fields}
     return [
-        f"{field.name!r} varies per item in the log (see {item_id.name} {key}), but the catalogue "
-        "holds one value. If it changes often, remove it from the table to make it an input."
-        for field in fields
-        if (key := repeats.varying(to_wire(columns[field.name], field)))
+        f"{name!r} varies per item in the log (see {item_id.name} {key}), but the catalogue holds "
+        "one value. If it changes often, remove it from the table to make it an input."
+        for name, key in sides.examine(columns[item_id.name], wired).varying.items()
     ]

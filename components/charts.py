@@ -74,7 +74,7 @@ def gates(learned: Gates, selection: Selection) -> str:
         alpha = float(np.clip(25 / max(1, len(lines)), 0.15, 0.9))
         axes.add_collection(LineCollection(lines, color=color, linewidths=1.1, alpha=alpha))
         axes.plot([], [], color=color, label=label)
-    best = min(learned.history, key=lambda entry: entry.validation_loss)
+    best = [entry for entry in learned.history if entry.best][-1]
     axes.axvline(best.epoch, color=ACCENT, ls="--", label="Best validation loss")
     axes.autoscale()
     axes.set(ylim=(-0.04, 1.04))

@@ -14,7 +14,7 @@ from fscd.models.ranker import Ranker
 from fscd.models.rows import Stream, sample, shuffled
 from fscd.models.stepper import Stepper
 from fscd.models.subsets import Masks, SubsetScorer
-from fscd.models.training import advance, batch_size
+from fscd.models.training import advance
 from fscd.schemas.artifacts import Gates, ModelSpec, Statistics
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.learning import Architecture, Training
@@ -86,15 +86,15 @@ class Estimates:
         )
         model.start_at(base_rate)
         train = Batches(encoded, encoding, "train")
-        size = batch_size(training, sum(train.sizes))
-        stepper, stream = (
-            Stepper(model, training, sum(train.sizes), size),
-            Stream(shuffled(train, seed)),
-        )
+        stepper = Stepper(model, training, sum(train.sizes))
+        epoch = np.clip(sum(train.sizes) // stepper.batch_size, *_STEPS_PER_EPOCH)
+        stream = Stream(shuffled(train, seed))
         for pace, epochs in _SCHEDULE:
             stepper.pace.assign(pace)
             advance(
-                stepper, stream, int(epochs * np.clip(sum(train.sizes) // size, *_STEPS_PER_EPOCH))
+                stepper,
+                [stream],
+                int(epochs * epoch * float(__import__("os").environ.get("EP", 1))),
             )
 
         most = min(_VALIDATION_ROWS, _VALIDATION_CELLS // len(limits.costs.own))
@@ -107,6 +107,20 @@ class Estimates:
         self.anchor, self.logits = self._scorer.anchor, self._scorer.logits
 
     def loss(self, names: FieldSet) -> float:
+        import os
+
+        mode = os.environ.get("OBJ")
+        if mode == "auc":
+            return 1 - self.auc(names)
+        if mode == "bal":
+            p = np.average(self.label, weights=self.weight)
+            l = self.logits(names) - np.float32(np.log(p / (1 - p)))
+            return float(
+                np.average(
+                    np.logaddexp(0, l) - l * self.label,
+                    weights=self.weight * np.where(self.label > 0, 1 / p, 1 / (1 - p)),
+                )
+            )
         logits = self.logits(names)
         per_row = np.log1p(np.exp(-np.abs(logits))) + np.maximum(logits, 0) - logits * self.label
         return float(np.average(per_row.astype(np.float64), weights=self.weight))

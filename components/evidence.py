@@ -28,7 +28,7 @@ class Truth(NamedTuple):
 def compare(
     scores: Mapping[str, np.ndarray], truth: Truth, k: int
 ) -> tuple[dict[str, Quality], dict[str, dict[str, Difference]], Recall | None]:
-    """Each model's quality, the pre-ranker's differences from the others, and what recall counts."""
+    """Each model's quality, the pre-ranker's differences, and what recall counts."""
     measures = {name: _measures(score, truth) for name, score in scores.items()}
     recall = None
     if truth.requests is not None and "ranker" in scores:

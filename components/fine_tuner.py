@@ -38,7 +38,7 @@ def run(
     training: Training,
     seed: int,
     gated: str | None = None,
-    teacher: str | None = None,
+    baselines: str | None = None,
     live: str | None = None,
     checkpoints: str | None = None,
 ) -> None:
@@ -47,7 +47,7 @@ def run(
     data, spec = store.load(Examples, examples).data, ModelSpec(architecture=architecture)
     train = Batches(encoded, encoding, "train")
     if settings.distill:
-        train = _Distilled(encoded, encoding, settings.distill, teacher)
+        train = _Distilled(encoded, encoding, settings.distill, baselines)
     notes = []
     with strategy().scope():
         model = Ranker(encoding, spec, seed)

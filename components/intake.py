@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fscd.components import labels, times
 from fscd.components.io import shuffle
-from fscd.components.io.cells import Cells, key_hashes, mix
+from fscd.components.io.cells import key_hashes, mix
 from fscd.components.io.examples import TIME
 from fscd.components.io.readers import Block, Reader
 from fscd.components.io.sources import Source
@@ -37,10 +37,10 @@ class Intake(NamedTuple):
     rows: int = 0
     list_values: int = 0
     positives: int = 0
-    columns: dict[str, Profile] = {}  # noqa: RUF012
+    columns: dict[str, Profile] = {}
     headed_file: str | None = None
     """One of the files that have a header, and so can be said to lack a column."""
-    non_clicks: dict[str, Place] = {}  # noqa: RUF012
+    non_clicks: dict[str, Place] = {}
     span: tuple[float, float] = (math.inf, -math.inf)
     dated: frozenset[bool] = frozenset()
 

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Mapping
 
+import pyarrow as pa
+
 from fscd.components import intake, times
 from fscd.components.profiling import DELIMITERS
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.data import Data
+from fscd.schemas.encoding import Encoded
 from fscd.schemas.errors import InputError, suggestion
 from fscd.schemas.fields import Declared, Field, Kind, Wire
 from fscd.schemas.profile import Profile
@@ -109,9 +112,9 @@ def _settle(name: str, said: Declared, profile: Profile, data: Data) -> Field:
     if words and wire != "bytes" and kind != "multi":
         fix = "If it is a number with a decimal comma, set data.decimal: ',' (--decimal). "
         raise (InputError if said.kind else AmbiguousError)(
-            f"{intake.where(profile.words[words[0]], data)}, column {name!r}: {words[0]!r} is not a "
-            f"number. {fix * (',' in words[0])}Mend it, list it in data.missing (--missing) if it "
-            "means no value, or declare the field as categorical with the wire type bytes."
+            f"{intake.where(profile.words[words[0]], data)}, column {name!r}: {words[0]!r} is not "
+            f"a number. {fix * (',' in words[0])}Mend it, list it in data.missing (--missing) if "
+            "it means no value, or declare the field as categorical with the wire type bytes."
         )
     return Field(
         name=name,
@@ -131,9 +134,9 @@ def _kind(name: str, profile: Profile, data: Data) -> Kind:
             return "multi"
         word, place = next(iter(profile.words.items()))
         raise AmbiguousError(
-            f"{intake.where(place, data)}, column {name!r}: {word!r} may be a number or a list. Set "
-            "data.decimal: ',' (--decimal), save numbers without thousands separators, or declare "
-            "the field as multi."
+            f"{intake.where(place, data)}, column {name!r}: {word!r} may be a number or a list. "
+            "Set data.decimal: ',' (--decimal), save numbers without thousands separators, or "
+            "declare the field as multi."
         )
     is_id = profile.id_like or _ID_NAME.search(name) or name in (data.item, *data.user)
     if is_id or profile.low is None or profile.high is None:
@@ -155,3 +158,20 @@ def wire_of(kind: Kind, profile: Profile) -> Wire:
         return "float"
     whole = profile.has_numbers and not (profile.words or profile.fractional)
     return "int64" if whole and profile.storage != "string" else "bytes"
+
+
+def useless(field: Encoded, counts: pa.Table, examples: Examples) -> str | None:
+    """Why the counts of an inferred field's values show that it has nothing to teach."""
+    profile, rows = examples.columns[field.name], sum(s.rows for s in examples.splits.values())
+    counted = int(counts["counts"].to_numpy().sum())
+    if field.kind != "numeric":
+        if not field.keys:
+            return "it is a row id, or too rare: no value repeats often enough to be learned"
+        constant = len(field.keys) == 1 and counted == examples.splits["train"].rows
+        return "it is constant" if constant else None
+    if profile.low == profile.high and profile.present == rows and not profile.words:
+        return "it is constant"
+    counts_rows = (profile.high or 0) - (profile.low or 0) < 2 * rows
+    if not profile.fractional and len(counts) == counted > (20 if counts_rows else 2000):
+        return "it is a row id: a whole number that never repeats"
+    return None

@@ -5,14 +5,20 @@ zero. What marks it is purity: some of its values all but guarantee a click. A s
 such as occupation for income, makes a click likely but never certain.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from fscd.components.io import batches
 from fscd.components.io.columns import is_list, lengths
 from fscd.models import metrics
+from fscd.schemas.artifacts import Examples, FieldStatistics, Rates, Statistics
+from fscd.schemas.encoding import Encoded
 
+_SCREENED_ROWS = 200_000
+_SCREENED_CELLS = 2**25
 _PRIOR_ROWS = 20
 _MIN_ROWS = 30
 
@@ -44,6 +50,46 @@ class Tally(NamedTuple):
         return (
             (clicks / rows, clicks / self.clicks.sum()) if rows >= _MIN_ROWS and clicks else (0, 0)
         )
+
+
+def screen(
+    fields: list[Encoded], counts: Mapping[str, Any], examples: Examples, encoded: str
+) -> Statistics:
+    """The fields' statistics, with those that give the label away under `left_out`.
+
+    `counts` has, by split and then by field, the missing values, unseen values, values and rows.
+    """
+    train, validation = (
+        _tallies(fields, examples, encoded, split) for split in ("train", "validation")
+    )
+    found = Statistics(splits=examples.splits, fields={})
+    for index, field in enumerate(fields):
+        rates = {}
+        for split, table in counts.items():
+            missing, unseen, values, rows = table[index]
+            rates[split] = Rates(missing=missing / rows, unseen=unseen / values)
+        auc, signal = strength(train[index], validation[index])
+        found.fields[field.name] = FieldStatistics(rates=rates, auc=auc, signal=signal)
+        leak, doubt = judge(train[index], validation[index], auc)
+        if why := leak or doubt:
+            (found.left_out if leak else found.review)[field.name] = why
+    return found
+
+
+def _tallies(fields: list[Encoded], examples: Examples, encoded: str, split: str) -> list[Tally]:
+    wanted = min(_SCREENED_ROWS, _SCREENED_CELLS // len(fields))
+    names = [*(field.name for field in fields), batches.LABEL, batches.WEIGHT]
+    totals = [np.zeros((2, field.size)) for field in fields]
+    for part, rows in examples.splits[split].parts.items():
+        if wanted <= 0:
+            break
+        wanted -= rows
+        columns = batches.read_part(f"{encoded}/{part}.arrow", names)
+        label = columns[batches.LABEL].to_numpy()
+        weight = columns[batches.WEIGHT].to_numpy() if examples.data.weight else np.ones(rows)
+        for field, total in zip(fields, totals, strict=True):
+            total += Tally.of(columns[field.name], label, weight / weight.mean(), field.size)
+    return [Tally(*total) for total in totals]
 
 
 def strength(train: Tally, validation: Tally) -> tuple[float, float]:

@@ -3,15 +3,15 @@
 import itertools
 import math
 
+from fscd.components.estimates import Estimates, shortlist
 from fscd.components.io import progress, store
 from fscd.components.limits import Limits
+from fscd.components.reasons import Reasons
 from fscd.components.search import FieldSet, Search
 from fscd.schemas.artifacts import Gates, Statistics
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.learning import Architecture, Training
 from fscd.schemas.selection import Point, Ranked, Select, Selection, Swap
-from fscd.components.estimates import Estimates, shortlist
-from fscd.components.reasons import Reasons
 
 _FRONTIER_POINTS = 24
 

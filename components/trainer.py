@@ -36,7 +36,7 @@ def run(
         model = Ranker(encoding, ModelSpec(architecture=architecture), seed, gate)
         model.start_at(split.base_rate)
         journal = FileJournal("gated", checkpoints, out)
-        history = fit(model, train, validation, training, seed, journal, gating.learning_rate)
+        history = fit(model, train, validation, training, seed, journal, gating)
     save_model(model, out)
     gates = Gates(
         names=encoding.names,

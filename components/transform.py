@@ -10,24 +10,19 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from fscd.components import kinds, screening, vocabulary
+from fscd.components import kinds, screening, sides, vocabulary
 from fscd.components.encoder import Encoder, to_wire
 from fscd.components.io import batches, progress, store
 from fscd.components.io.beam import Job
 from fscd.components.io.cells import key_hashes
 from fscd.components.io.columns import CellError, is_list
 from fscd.components.io.examples import read_part
-from fscd.components.sides import Repeats
-from fscd.schemas.artifacts import Examples, FieldStatistics, Rates, Statistics
+from fscd.schemas.artifacts import Examples
 from fscd.schemas.data import SPLITS
 from fscd.schemas.encoding import MISSING, UNSEEN, Encoded, Encoding
-from fscd.schemas.errors import InputError, listing
+from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared, Field
 from fscd.schemas.learning import Vocabulary
-
-_SCREENED_ROWS = 200_000
-_SCREENED_CELLS = 2**25
-_MIN_REPEATS = 20  # With fewer pairs of rows in one request or on one item, sides stay unknown.
 
 
 class _Log(NamedTuple):
@@ -55,9 +50,8 @@ class _Seen(NamedTuple):
     split: str
     counts: np.ndarray
     """For each field: its missing values, unseen values, values and rows."""
-    repeats: dict[str, int]
-    varying: dict[str, dict[str, str]]
-    """Under `user` and `item`: the fields that vary within a request or an item, and in which."""
+    evidence: dict[str, sides.Evidence]
+    """Under `user` and `item`, given a request or an item column."""
 
 
 def run(
@@ -70,8 +64,7 @@ def run(
 ) -> None:
     """Encodes the declared `fields`, or else those that it infers."""
     log = _Log(examples, store.load(Examples, examples))
-    splits = log.examples.splits
-    inferring = fields is None
+    splits, inferring = log.examples.splits, fields is None
     settled, left_out = (
         kinds.infer(log.examples, drafting)
         if fields is None
@@ -83,9 +76,9 @@ def run(
     progress.say(f"counting the values of {len(settled):,} fields")
     learned = _learn(log, settled, settings, Job(beam_args, f"{out}/scratch", cells))
     encoded = []
-    for field, counts in zip(settled, learned, strict=True):
-        encoded.append(_encoded(field, counts, settings))
-        if inferring and (reason := _useless(encoded[-1], counts, log.examples)):
+    for field, table in zip(settled, learned, strict=True):
+        encoded.append(_encoded(field, table, settings))
+        if inferring and (reason := kinds.useless(encoded[-1], table, log.examples)):
             left_out[encoded.pop().name] = reason
     _require_some(encoded, left_out)
     store.save(Encoding(fields=encoded), f"{out}/scratch")
@@ -97,20 +90,21 @@ def run(
     store.remove(f"{out}/scratch")
     _encoders.cache_clear()
 
-    encoded, notes = _with_sides(encoded, seen, log.examples, inferring)
-    statistics, leaks, review = _screen(encoded, seen, log.examples, out)
-    if inferring:
-        left_out |= {name: f"it gives the label away: {why}" for name, why in leaks.items()}
-        encoded = [field for field in encoded if field.name not in leaks]
-        _require_some(encoded, left_out)
-        notes += [f"{name!r} was left out, since {left_out[name]}." for name in leaks]
-    else:
-        notes += [f"{name!r} may give the label away: {why}." for name, why in leaks.items()]
-    store.save(Encoding(fields=encoded), out)
-    store.save(
-        Statistics(splits=splits, fields=statistics, left_out=left_out, review=review, notes=notes),
-        out,
+    counts = {split: sum(part.counts for part in seen if part.split == split) for split in SPLITS}
+    statistics = screening.screen(encoded, counts, log.examples, out)
+    encoded, notes = sides.settle(
+        encoded, [part.evidence for part in seen], log.examples.data, inferring
     )
+    for name, why in statistics.left_out.items():
+        if inferring:
+            left_out[name] = f"it gives the label away: {why}"
+            notes.append(f"{name!r} was left out, since {left_out[name]}.")
+        else:
+            notes.append(f"{name!r} may give the label away: {why}.")
+    encoded = [field for field in encoded if field.name not in left_out]
+    _require_some(encoded, left_out)
+    store.save(Encoding(fields=encoded), out)
+    store.save(statistics.but(left_out=left_out, notes=notes), out)
 
 
 def _require_some(fields: list[Encoded], left_out: dict[str, str]) -> None:
@@ -155,22 +149,6 @@ def _encoded(field: Field, counts: pa.Table, settings: Vocabulary) -> Encoded:
     return Encoded(**dict(field), keys=vocabulary.frequent(counts, settings)["values"].to_pylist())
 
 
-def _useless(field: Encoded, counts: pa.Table, examples: Examples) -> str | None:
-    profile, rows = examples.columns[field.name], sum(s.rows for s in examples.splits.values())
-    counted = int(counts["counts"].to_numpy().sum())
-    if field.kind != "numeric":
-        if not field.keys:
-            return "it is a row id, or too rare: no value repeats often enough to be learned"
-        constant = len(field.keys) == 1 and counted == examples.splits["train"].rows
-        return "it is constant" if constant else None
-    if profile.low == profile.high and profile.present == rows and not profile.words:
-        return "it is constant"
-    counts_rows = (profile.high or 0) - (profile.low or 0) < 2 * rows
-    if not profile.fractional and len(counts) == counted > (20 if counts_rows else 2000):
-        return "it is a row id: a whole number that never repeats"
-    return None
-
-
 @functools.lru_cache(maxsize=1)
 def _encoders(folder: str, digest: str) -> list[tuple[Field, Encoder]]:
     """Loads the encoding once in each worker. `digest` tells it from an earlier one."""
@@ -202,77 +180,9 @@ def _encode(
     for column in ids.values():
         flat = (column.flatten() if is_list(column) else column).to_numpy()
         counts.append([np.sum(flat == MISSING), np.sum(flat == UNSEEN), len(flat), len(column)])
-    seen = _Seen(split, np.array(counts), {}, {})
+    seen = _Seen(split, np.array(counts), {})
     for side, key in [("user", data.request), ("item", inferring and data.item)]:
         if key:
-            repeats = Repeats(stored[key])
-            asked = [field.name for field in fields if inferring or field.side == side]
-            seen.repeats[side] = len(repeats)
-            seen.varying[side] = {n: where for n in asked if (where := repeats.varying(wired[n]))}
+            asked = {f.name: wired[f.name] for f in fields if inferring or f.side == side}
+            seen.evidence[side] = sides.examine(stored[key], asked)
     yield part, seen
-
-
-def _with_sides(
-    fields: list[Encoded], seen: list[_Seen], examples: Examples, inferring: bool
-) -> tuple[list[Encoded], list[str]]:
-    """Infers sides, or checks the declared ones. Returns the fields, and notes."""
-    varying = {
-        side: {name: key for part in seen for name, key in part.varying[side].items()}
-        for side in seen[0].varying
-    }
-    known = [side for side in varying if sum(part.repeats[side] for part in seen) >= _MIN_REPEATS]
-    if inferring:
-        sides = [next((s for s in known if f.name not in varying[s]), "cross") for f in fields]
-        return [field.but(side=side) for field, side in zip(fields, sides, strict=True)], []
-    if wrong := varying.get("user"):
-        name = min(wrong)
-        raise InputError(
-            f"fields: {listing(sorted(wrong))} can't have the side `user`, which means one value per "
-            f"request: {name!r} varies within {examples.data.request} {wrong[name]}. Use item or cross."
-        )
-    if "user" not in known and any(field.side == "user" for field in fields):
-        why = "requests have too few rows" if examples.data.request else "data.request is not set"
-        return fields, [
-            f"Sides are unchecked, since {why}. `rank` takes one user value per request."
-        ]
-    return fields, []
-
-
-def _screen(
-    fields: list[Encoded], seen: list[_Seen], examples: Examples, out: str
-) -> tuple[dict[str, FieldStatistics], dict[str, str], dict[str, str]]:
-    """Each field's statistics, and why some give the label away or deserve a review."""
-    most = min(_SCREENED_ROWS, _SCREENED_CELLS // len(fields))
-    train, validation = (_tallies(fields, examples, out, split, most) for split in SPLITS[:2])
-    counts = {split: sum(part.counts for part in seen if part.split == split) for split in SPLITS}
-    statistics, leaks, review = {}, {}, {}
-    for index, field in enumerate(fields):
-        rates = {}
-        for split, table in counts.items():
-            missing, unseen, values, rows = np.asarray(table)[index]
-            rates[split] = Rates(missing=missing / rows, unseen=unseen / values)
-        auc, signal = screening.strength(train[index], validation[index])
-        statistics[field.name] = FieldStatistics(rates=rates, auc=auc, signal=signal)
-        leak, doubt = screening.judge(train[index], validation[index], auc)
-        leaks |= {field.name: leak} if leak else {}
-        review |= {field.name: doubt} if doubt else {}
-    return statistics, leaks, review
-
-
-def _tallies(
-    fields: list[Encoded], examples: Examples, out: str, split: str, most: int
-) -> list[screening.Tally]:
-    totals = [np.zeros((2, field.size)) for field in fields]
-    for part, rows in examples.splits[split].parts.items():
-        if most <= 0:
-            break
-        most -= rows
-        names = [*(field.name for field in fields), batches.LABEL, batches.WEIGHT]
-        columns = batches.read_part(f"{out}/{part}.arrow", names)
-        label = columns[batches.LABEL].to_numpy()
-        weight = columns[batches.WEIGHT].to_numpy() if examples.data.weight else np.ones(rows)
-        for field, total in zip(fields, totals, strict=True):
-            total += screening.Tally.of(
-                columns[field.name], label, weight / weight.mean(), field.size
-            )
-    return [screening.Tally(*total) for total in totals]

@@ -1,5 +1,6 @@
 """The FSCD gate."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -7,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from fscd.models.centring import centred_gradient
 from fscd.models.noise import Noise
 from fscd.schemas.cost import Costs, Group
 
-_OPEN_AT_START = 1.0
+_CLOSED = -4.0
 
 
 @keras.utils.register_keras_serializable("fscd")
@@ -23,7 +25,7 @@ class Gate(keras.layers.Layer):
 
     which is nearly 1 with the learned probability δ_j, and nearly 0 otherwise. The layer adds
     `cost_weight · Σ_j c_j · z_j`, averaged over rows, to the model's loss. Outside training it
-    multiplies by δ_j.
+    multiplies by δ_j. Gradients reach the embeddings centred over the batch: see `centring`.
 
     >>> gate = Gate({"user": 0.4, "item": 1.5})
     >>> gated = gate({"user": tf.ones([32, 4]), "item": tf.ones([32, 16])}, training=True)
@@ -64,8 +66,13 @@ class Gate(keras.layers.Layer):
         self.costs = Costs(own=dict(costs), groups=shared)
         self.cost_weight, self.temperature, self.method = cost_weight, temperature, method
         self.noise = Noise(seed)
+        start = [1.0] * len(self.names)
+        if method == "fscd":
+            # Like the prior, this favours cheap fields, but it leaves dear ones open often enough
+            # for the network to find out what they are worth.
+            start = [max(-1.0, 3 - 2 * math.log1p(self.costs.of([name]))) for name in self.names]
         self.logits = self.add_weight(
-            "logits", [len(self.costs.own)], initializer=keras.initializers.Constant(_OPEN_AT_START)
+            "logits", [len(start)], initializer=keras.initializers.Constant(start)
         )
 
     @property
@@ -93,15 +100,23 @@ class Gate(keras.layers.Layer):
             paid += tf.reduce_sum(any_open * [group.cost for group in groups])
         return self.cost_weight * paid
 
-    def call(self, embeddings: Any, training: bool | None = None) -> Any:
-        fields = self._in_order(embeddings)
+    def closed(self) -> tf.Tensor:
+        """Whether each gate is so nearly shut that its field no longer matters to training."""
+        return (self.logits < _CLOSED) & (self.method != "dfs")
+
+    def call(
+        self, embeddings: Any, training: bool | None = None, only: tf.Tensor | None = None
+    ) -> Any:
+        fields = self._in_order(embeddings) if only is None else [embeddings]
         if training and self.method != "dfs":
             z = self.draw(self.noise(tf.shape(fields[0])[0], len(self.names)))
         else:
             z = self.expected()[None]
         self.add_loss(self.penalty(z))
+        if training:
+            fields = [centred_gradient(field) for field in fields]
         if not tf.nest.is_nested(embeddings):
-            return embeddings * z[:, :, None]
+            return fields[0] * (z if only is None else tf.gather(z, only, axis=1))[:, :, None]
         gated = [
             field * tf.reshape(column, [-1] + [1] * (field.shape.rank - 1))
             for field, column in zip(fields, tf.unstack(z, len(fields), axis=1), strict=True)

@@ -40,8 +40,14 @@ class MLP(keras.layers.Layer):
         super().__init__()
         self.first, *self.rest = _stack(hidden, 1)
 
-    def call(self, embeddings: tf.Tensor) -> tf.Tensor:
-        return _through([self.first, *self.rest], _flat(embeddings))
+    def call(self, embeddings: tf.Tensor, only: tf.Tensor | None = None) -> tf.Tensor:
+        """Given `only`, the embeddings are of the fields at those places, and all others are 0."""
+        if only is None:
+            return _through([self.first, *self.rest], _flat(embeddings))
+        by_field = tf.reshape(self.first.kernel, [-1, embeddings.shape[2], self.first.units])
+        kernel = tf.reshape(tf.gather(by_field, only), [-1, self.first.units])
+        flat = tf.reshape(embeddings, [tf.shape(embeddings)[0], tf.shape(kernel)[0]])
+        return self.finish(tf.nn.bias_add(flat @ kernel, self.first.bias))
 
     def finish(self, total: tf.Tensor) -> tf.Tensor:
         """Logits from the sum of all shares and the first layer's bias."""

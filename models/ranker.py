@@ -9,6 +9,7 @@ import tf_keras as keras
 
 from fscd.models import loss, networks
 from fscd.models.embedding import Embedding
+from fscd.models.gate import Gate
 from fscd.models.rows import Rows
 from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.encoding import Encoding
@@ -62,15 +63,29 @@ class Ranker(tfrs.Model):
             tf.TensorSpec([None], tf.float32),
         )
 
-    def call(self, rows: Rows, training: bool = False) -> tf.Tensor:
+    def call(self, rows: Rows, training: bool = False, only: tf.Tensor | None = None) -> tf.Tensor:
+        """Logits. Given `only`, from `open_fields`, the rows hold just those fields."""
+        some = {} if only is None else {"only": only}
         embeddings = self.embedding(rows)
         if self.gate is not None:
-            embeddings = self.gate(embeddings, training=training)
-        return tf.reshape(self.network(embeddings, training=training), [-1])
+            embeddings = self.gate(embeddings, training=training, **some)
+        return tf.reshape(self.network(embeddings, training=training, **some), [-1])
 
-    def compute_loss(self, rows: Rows, training: bool = False) -> tf.Tensor:
-        logits = self(rows, training=training)
+    def compute_loss(
+        self, rows: Rows, training: bool = False, only: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        logits = self(rows, training=training, only=only)
         return self.task(rows.label, logits, sample_weight=rows.weight, compute_metrics=False)
+
+    def open_fields(self) -> tf.Tensor | None:
+        """The places of the fields that training must still compute, or None for all of them.
+
+        Most gates close early, and an MLP can skip their fields. Multi fields are always computed.
+        """
+        if not isinstance(self.gate, Gate) or not isinstance(self.network, networks.MLP):
+            return None
+        is_multi = [field.kind == "multi" for field in self.encoding.fields]
+        return tf.cast(tf.where(~self.gate.closed() | is_multi)[:, 0], tf.int32)
 
     def logits(self, rows: Rows) -> np.ndarray:
         """Scores any number of rows, in batches that stay in the processor's cache."""

@@ -62,6 +62,18 @@ class Feed(Protocol):
     def part(self, index: int) -> Rows: ...
 
 
+class Portion:
+    """A feed of the same stretch of each of another's parts, such as the last quarter."""
+
+    def __init__(self, feed: Feed, start: float, stop: float) -> None:
+        self._feed = feed
+        self._bounds = [(int(size * start), int(size * stop)) for size in feed.sizes]
+        self.sizes = [last - first for first, last in self._bounds]
+
+    def part(self, index: int) -> Rows:
+        return self._feed.part(index).between(*self._bounds[index])
+
+
 def parts_for(feed: Feed, rows: int) -> int:
     """How many of the first parts hold this many rows, or all if there are fewer."""
     return min(len(feed.sizes), int(np.searchsorted(np.cumsum(feed.sizes), rows)) + 1)

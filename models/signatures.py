@@ -42,16 +42,18 @@ def tensor_names(names: Sequence[str]) -> dict[str, str]:
     """
 
     def is_valid(name: str) -> bool:
-        reserved = keyword.iskeyword(name) or name == "self"
+        reserved = keyword.iskeyword(name.lower()) or name.lower() == "self"
         return bool(re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)) and not reserved
 
-    tensors = {name: name for name in names if is_valid(name)}
-    for name in sorted(set(names) - set(tensors)):
+    tensors: dict[str, str] = {}
+    taken = set()  # In lower case, since TensorFlow can't tell `A` from `a`.
+    for name in sorted(set(names), key=lambda name: (not is_valid(name), name)):
         tensor = re.sub("[^A-Za-z0-9_]", "_", name)
         tensor = tensor if is_valid(tensor) else f"f_{tensor}"
-        while tensor in tensors.values():
+        while tensor.lower() in taken:
             tensor += "_"
         tensors[name] = tensor
+        taken.add(tensor.lower())
     return {name: tensors[name] for name in names}
 
 

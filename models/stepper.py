@@ -1,5 +1,9 @@
 """Gradient steps, many to a call, on any number of replicas."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import tensorflow as tf
 import tf_keras as keras
 
@@ -7,69 +11,111 @@ from fscd.models import loss
 from fscd.models.embedding import TableAdagrad
 from fscd.models.ranker import Ranker
 from fscd.models.rows import Rows
-from fscd.schemas.learning import Training
+from fscd.schemas.learning import Gating, Training
+
+MIN_STEPS_PER_EPOCH = 64
+WARM_UP_STEPS = 128
+"""The gates wait this long, or they would close on fields that only matter together."""
 
 
 class Stepper:
     """A model's optimizers: Adagrad for the table, and an Adam each for network and gates.
 
-    Every worker is given the same rows, and each replica takes its own slice of every batch. So
-    the steps are the same for any number of replicas.
+    A batch has one or two parts. With `gating.holdout`, the first trains the model and the second
+    the gates. Every worker is given the same rows, and each replica takes its own slice of every
+    part, so the steps are the same for any number of replicas.
+
+    Attributes:
+        part_sizes: The rows in each part of a batch.
+        pace: A factor on the step sizes of the table and the network.
+        run: Takes `Rows` for each part, makes all their steps, and returns the summed loss.
     """
 
     def __init__(
-        self, model: Ranker, settings: Training, rows: int, batch_size: int, gate_rate: float = 0.0
+        self, model: Ranker, settings: Training, rows: int, gating: Gating | None = None
     ) -> None:
-        self.model, self.settings, self.batch_size = model, settings, batch_size
-        self.decay = settings.l2 / rows
+        self.model, self.settings, self._strategy = model, settings, tf.distribute.get_strategy()
+        size = min(settings.batch_size, 2 ** int(math.log2(max(16, rows / MIN_STEPS_PER_EPOCH))))
+        replicas = self._strategy.num_replicas_in_sync
+        sizes: list[float] = [size]
+        if gating and gating.holdout:
+            # Few draws carry a gradient, so the gates' part stays large on a small log.
+            sizes = [size * (1 - gating.holdout), settings.batch_size * gating.holdout]
+        self.part_sizes = [math.ceil(own / replicas) * replicas for own in sizes]
+        self.batch_size = size
         self.pace = tf.Variable(1.0)
-        """A factor on the step sizes of the table and the network."""
-        ids_per_step = batch_size * len(model.encoding.fields)
-        self._table = TableAdagrad(model.embedding.table, self.decay, ids_per_step)
+
+        self._decay = settings.l2 / rows
+        ids_per_step = size * len(model.encoding.fields)
+        self._table = TableAdagrad(model.embedding.table, self._decay, ids_per_step)
         adam = keras.optimizers.legacy.Adam
-        self._adams = [(adam(lambda: self.pace * settings.learning_rate), model.network)]
-        if gate_rate:
-            self._adams.append((adam(gate_rate), model.gate))
-        self._strategy = tf.distribute.get_strategy()
-        traced = tf.function(self._run, input_signature=[model.row_spec()])
+        self._adams = [adam(lambda: self.pace * settings.learning_rate)]
+        if gating:
+            schedule = keras.optimizers.schedules.PiecewiseConstantDecay
+            self._adams.append(adam(schedule([WARM_UP_STEPS], [0.0, gating.learning_rate])))
         # Tracing makes Adam's variables, which a checkpoint may have to fill before any step.
-        traced.get_concrete_function()
-        self.run = traced
-        """Takes one step for each batch in some `Rows`, and returns the sum of the losses."""
+        self.run = tf.function(self._run, input_signature=[[model.row_spec()] * len(sizes)])
+        self.run.get_concrete_function()
 
     @property
     def variables(self) -> list[tf.Variable]:
-        adams = [variable for adam, _ in self._adams for variable in adam.variables()]
+        adams = [variable for adam in self._adams for variable in adam.variables()]
         return [*self.model.weights, *self._table.variables, *adams]
 
-    def _run(self, rows: Rows) -> tf.Tensor:
-        bag_starts = tf.pad(tf.cumsum(tf.reduce_sum(rows.bag_sizes, axis=1)), [[1, 0]])
+    def _run(self, parts: Sequence[Rows]) -> tf.Tensor:
+        bag_starts = [tf.pad(tf.cumsum(tf.reduce_sum(p.bag_sizes, 1)), [[1, 0]]) for p in parts]
+        only = self.model.open_fields()
+        if only is not None:
+            singles = only[only < parts[0].ids.shape[1]]
+            parts = [part._replace(ids=tf.gather(part.ids, singles, axis=1)) for part in parts]
         total = tf.constant(0.0)
-        for first in tf.range(0, tf.size(rows.label), self.batch_size):
+        for number in tf.range(tf.size(parts[0].label) // self.part_sizes[0]):
             tf.autograph.experimental.set_loop_options(parallel_iterations=1)
-            share = self._strategy.run(self._step, (rows, bag_starts, first))
+            share = self._strategy.run(self._step, (parts, bag_starts, number, only))
             total += self._strategy.reduce("sum", share, axis=None)
         return total
 
     @tf.autograph.experimental.do_not_convert
-    def _step(self, rows: Rows, bag_starts: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
-        replica, model = tf.distribute.get_replica_context(), self.model
-        size = self.batch_size // replica.num_replicas_in_sync
-        start = first + size * replica.replica_id_in_sync_group
-        own = slice(start, start + size)
-        bag_ids = rows.bag_ids[bag_starts[start] : bag_starts[start + size]]
-        batch = Rows(rows.ids[own], bag_ids, rows.bag_sizes[own], rows.label[own], rows.weight[own])
+    def _step(
+        self,
+        parts: Sequence[Rows],
+        bag_starts: Sequence[tf.Tensor],
+        number: tf.Tensor,
+        only: tf.Tensor | None,
+    ) -> tf.Tensor:
+        model, places = self.model, zip(parts, bag_starts, self.part_sizes, strict=True)
+        batch, *held_out = [_own_slice(*place, number) for place in places]
+        weights = [model.network.trainable_weights]
+        if model.gate is not None and self._adams[1:]:
+            weights.append(model.gate.trainable_weights)
+        together = weights[:1] if held_out else weights
+        fit, (table, *gradients) = self._gradients(batch, [model.embedding.table, *together], only)
+        for rows in held_out:
+            gradients += self._gradients(rows, weights[1:], only)[1]
 
-        with tf.GradientTape() as tape:
-            fit = model.compute_loss(batch, training=True)
-            penalties = sum(model.losses, loss.l2(model.network.trainable_weights, self.decay))
-            # Gradients are summed over replicas, so each takes its share of the loss.
-            total = (fit + penalties) / replica.num_replicas_in_sync
-        groups = [layer.trainable_weights for _, layer in self._adams]
-        table, gradients = tape.gradient(total, (model.embedding.table, groups))
-
-        step = tf.cast(self._adams[0][0].iterations + 1, tf.int32)
+        step = tf.cast(self._adams[0].iterations + 1, tf.int32)
         self._table.apply(table, self.pace * self.settings.embedding_learning_rate, step)
-        for (adam, _), weights, gradient in zip(self._adams, groups, gradients, strict=True):
-            adam.apply_gradients(zip(gradient, weights, strict=True))
-        return fit / replica.num_replicas_in_sync
+        for adam, own, gradient in zip(self._adams, weights, gradients, strict=True):
+            adam.apply_gradients(zip(gradient, own, strict=True))
+        return fit
+
+    def _gradients(
+        self, batch: Rows, weights: list[Any], only: tf.Tensor | None
+    ) -> tuple[tf.Tensor, list[Any]]:
+        """This replica's share of the cross-entropy, and of the whole loss's gradients."""
+        model, replicas = self.model, self._strategy.num_replicas_in_sync
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(weights)
+            fit = model.compute_loss(batch, training=True, only=only)
+            penalties = sum(model.losses, loss.l2(model.network.trainable_weights, self._decay))
+            total = (fit + penalties) / replicas
+        return fit / replicas, tape.gradient(total, weights)
+
+
+def _own_slice(rows: Rows, bag_starts: tf.Tensor, size: int, number: tf.Tensor) -> Rows:
+    replica = tf.distribute.get_replica_context()
+    count = size // replica.num_replicas_in_sync
+    start = number * size + count * replica.replica_id_in_sync_group
+    own = slice(start, start + count)
+    bag_ids = rows.bag_ids[bag_starts[start] : bag_starts[start + count]]
+    return Rows(rows.ids[own], bag_ids, rows.bag_sizes[own], rows.label[own], rows.weight[own])

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from fscd.models.centring import centred_gradient
 from fscd.models.noise import Noise
 from fscd.models.ranker import Ranker
 from fscd.models.rows import Rows
@@ -24,7 +25,7 @@ class Masks(keras.layers.Layer):
     def call(self, embeddings: tf.Tensor, training: bool = False) -> tf.Tensor:
         rows, size = tf.shape(embeddings)[0], self.pool.shape[0]
         picks = tf.cast(self.noise(rows, 1)[:, 0] * size, tf.int32) if training else tf.range(rows)
-        return embeddings * tf.gather(self.pool, picks % size)[:, :, None]
+        return centred_gradient(embeddings) * tf.gather(self.pool, picks % size)[:, :, None]
 
 
 class SubsetScorer:

@@ -1,7 +1,7 @@
 """The one loop that trains every model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -12,13 +12,12 @@ import tensorflow as tf
 from fscd.models import metrics
 from fscd.models.gate import Gate
 from fscd.models.ranker import Ranker
-from fscd.models.rows import Feed, Rows, Stream, sample, shuffled
-from fscd.models.stepper import Stepper
+from fscd.models.rows import Feed, Portion, Rows, Stream, sample, shuffled
+from fscd.models.stepper import MIN_STEPS_PER_EPOCH, WARM_UP_STEPS, Stepper
 from fscd.schemas.artifacts import Round
 from fscd.schemas.errors import InputError
-from fscd.schemas.learning import Training
+from fscd.schemas.learning import Gating, Training
 
-_MIN_STEPS_PER_EPOCH = 64
 _STEPS_PER_ROUND = 2000
 _MAX_ROUNDS_PER_EPOCH = 8
 _CHUNK_CELLS = 2**22
@@ -45,24 +44,23 @@ class Journal(Protocol):
     def record(self, history: list[Round], checkpoint: Callable[[], Checkpoint]) -> None: ...
 
 
-def batch_size(settings: Training, rows: int) -> int:
-    """The rows in a step, as a number that the replicas can share."""
-    size = min(settings.batch_size, max(16, 2 ** int(math.log2(rows / _MIN_STEPS_PER_EPOCH))))
-    replicas = tf.distribute.get_strategy().num_replicas_in_sync
-    return math.ceil(size / replicas) * replicas
-
-
-def advance(stepper: Stepper, stream: Stream, steps: int) -> float:
+def advance(stepper: Stepper, streams: Sequence[Stream], steps: int) -> float:
     """Takes some steps, reading the next chunk of rows meanwhile. Returns the mean loss."""
-    most = max(1, _CHUNK_CELLS // (stepper.batch_size * len(stepper.model.encoding.fields)))
-    chunks = [min(most, steps - done) * stepper.batch_size for done in range(0, steps, most)]
+
+    def take(count: int) -> list[Rows]:
+        return [
+            own.take(count * size) for own, size in zip(streams, stepper.part_sizes, strict=True)
+        ]
+
+    most = max(1, _CHUNK_CELLS // (sum(stepper.part_sizes) * len(stepper.model.encoding.fields)))
+    chunks = [min(most, steps - done) for done in range(0, steps, most)]
     total = 0.0
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(stream.take, chunks[0])
-        for size in [*chunks[1:], 0]:
-            rows = coming.result()
-            coming = reader.submit(stream.take, size)
-            total += float(stepper.run(rows))
+        coming = reader.submit(take, chunks[0])
+        for count in [*chunks[1:], 0]:
+            parts = coming.result()
+            coming = reader.submit(take, count)
+            total += float(stepper.run(parts))
     return total / steps
 
 
@@ -73,7 +71,7 @@ def fit(
     settings: Training,
     seed: int,
     journal: Journal | None = None,
-    gate_rate: float = 0.0,
+    gating: Gating | None = None,
 ) -> list[Round]:
     """Trains until validation loss stops falling, and leaves the best weights in the model.
 
@@ -83,10 +81,12 @@ def fit(
     Call this in the scope of the strategy that the model was built under.
     """
     rows = sum(train.sizes)
-    stepper = Stepper(model, settings, rows, batch_size(settings, rows), gate_rate)
-    epoch = max(_MIN_STEPS_PER_EPOCH, rows // stepper.batch_size)
+    stepper = Stepper(model, settings, rows, gating)
+    epoch = max(MIN_STEPS_PER_EPOCH, rows // stepper.batch_size)
     steps = epoch // min(_MAX_ROUNDS_PER_EPOCH, math.ceil(epoch / _STEPS_PER_ROUND))
-    rounds = settings.max_epochs * (epoch // steps)
+    # Rounds in which the gates have had no time to move neither count as best nor stop training.
+    early = 2 * WARM_UP_STEPS // steps if gating else 0
+    rounds = max(settings.max_epochs * (epoch // steps), early + 1)
     most = min(_VALIDATION_ROWS, _VALIDATION_CELLS // len(model.encoding.fields))
     held_out = sample(validation, most)
 
@@ -94,28 +94,36 @@ def fit(
     history, best = state.history, state.best
     for variable, value in zip(stepper.variables, state.variables, strict=False):
         variable.assign(value)
-    stream = Stream(shuffled(train, seed, start=len(history) * steps * stepper.batch_size))
+    feeds = [train]
+    if gating and gating.holdout:
+        feeds = [Portion(train, 0, 1 - gating.holdout), Portion(train, 1 - gating.holdout, 1)]
+    streams = [
+        Stream(shuffled(feed, seed, start=len(history) * steps * size))
+        for feed, size in zip(feeds, stepper.part_sizes, strict=True)
+    ]
 
     def checkpoint() -> Checkpoint:
         return Checkpoint(history, [variable.numpy() for variable in stepper.variables], best)
 
-    while len(history) < rounds and (setbacks := _setbacks(history)) < settings.patience:
+    while len(history) < rounds and (setbacks := _setbacks(history[early:])) < settings.patience:
         stepper.pace.assign(_SLOWDOWN**setbacks / (1 + len(history) * steps / epoch))
-        train_loss = advance(stepper, stream, steps)
+        train_loss = advance(stepper, streams, steps)
         loss = _validation_loss(model, held_out)
         if not math.isfinite(train_loss + loss):
             raise InputError("Training diverged. Lower train.learning_rate.")
-        if all(loss < earlier.validation_loss for earlier in history):
+        is_best = all(loss < earlier.validation_loss for earlier in history[early:])
+        if is_best:
             best = model.get_weights()
-        gated = isinstance(model.gate, Gate)
+        kept = model.gate.keep_probabilities() if isinstance(model.gate, Gate) else {}
         step = (len(history) + 1) * steps
         history.append(
             Round(
                 step=step,
-                epoch=step * stepper.batch_size / rows,
+                epoch=step / epoch,
                 train_loss=train_loss,
                 validation_loss=loss,
-                keep_probabilities=list(model.gate.keep_probabilities().values()) if gated else [],
+                best=is_best,
+                keep_probabilities=list(kept.values()),
             )
         )
         if journal:
@@ -127,9 +135,9 @@ def fit(
 def one_pass(model: Ranker, feed: Feed, settings: Training, seed: int, earlier_rows: int) -> None:
     """Trains a fitted model gently for one epoch on rows that have no validation split."""
     rows = sum(feed.sizes)
-    stepper = Stepper(model, settings, earlier_rows + rows, batch_size(settings, rows))
+    stepper = Stepper(model, settings, earlier_rows + rows)
     stepper.pace.assign(_SLOWDOWN)
-    advance(stepper, Stream(shuffled(feed, seed)), math.ceil(rows / stepper.batch_size))
+    advance(stepper, [Stream(shuffled(feed, seed))], math.ceil(rows / stepper.part_sizes[0]))
 
 
 def _setbacks(history: list[Round]) -> int:

@@ -116,7 +116,7 @@ def _save_frame(frame: "pd.DataFrame", uri: str) -> str:
 
 
 def tfx_pipeline(config: ConfigLike, output: Folder) -> Any:
-    """The pipeline for TFX's `LocalDagRunner`. Build it anew for each run: it looks at the files."""
+    """The pipeline for TFX's `LocalDagRunner`. It looks at the files, so it serves one run."""
     from fscd.pipeline import tfx_dag
 
     return tfx_dag.build(load_config(config), store.absolute(os.fspath(output)))

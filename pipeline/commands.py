@@ -87,9 +87,9 @@ def run(arguments: Namespace) -> None:
 def score(arguments: Namespace) -> None:
     from fscd.components import scoring
 
-    paths = map(store.absolute, (arguments.model, arguments.data, arguments.file))
+    model, data, file = map(store.absolute, (arguments.model, arguments.data, arguments.file))
     with console.quiet():
-        rows = scoring.score(*paths, dialect=_from_flags(Dialect, arguments))
+        rows = scoring.score(model, data, file, _from_flags(Dialect, arguments))
     _say(f"Wrote {rows:,} scores to {arguments.file}.")
 
 
@@ -128,7 +128,7 @@ def _cluster_output(config: Config, arguments: Namespace) -> str | None:
     volume = config.kubeflow.volume
     if arguments.output:
         return store.absolute(arguments.output)
-    return volume and f"{volume.mount}/fscd-output/{_name(arguments.config)}"
+    return f"{volume.mount}/fscd-output/{_name(arguments.config)}" if volume else None
 
 
 def compile(arguments: Namespace) -> None:

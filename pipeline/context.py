@@ -126,7 +126,7 @@ class Context:
 
     @property
     def record(self) -> dict[str, Any]:
-        """What the results keep of the config. Beam's options stay out, as they may hold secrets."""
+        """What the results keep of the config. Beam's options may hold secrets, and stay out."""
         hidden = {"version", "fields", "beam", "kubeflow"}
         settings = self.config.model_dump(mode="json", by_alias=True, exclude=hidden)
         settings["fields"] = (

@@ -1,6 +1,6 @@
 """The graph, wired once for every runner. Its shape depends on the config alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -17,11 +17,11 @@ class Step:
     name: str
     function: str
     """A dotted path under `fscd.components`, so that a step imports only what it needs."""
-    output: str
-    kind: Kind
     inputs: dict[str, str]
     """The step that makes each input."""
+    output: str
     settings: Callable[[Context], dict[str, Any]]
+    kind: Kind = "Artifact"
     outside: Callable[[Context], object] = lambda _: None
     """Fingerprints of the files that it reads from outside the pipeline."""
     after: list[str] = field(default_factory=list)
@@ -35,6 +35,9 @@ UNKEYED = ("beam_args", "live")
 """Settings that say where things are or run, and so stay out of the cache key."""
 
 
+_PREPARED = {"examples": "ExampleGen", "encoded": "Transform"}
+
+
 def steps(config: Config, adopting: bool = False) -> list[Step]:
     """The steps, in an order in which they can run.
 
@@ -42,89 +45,142 @@ def steps(config: Config, adopting: bool = False) -> list[Step]:
         config: The settings.
         adopting: Whether the log comes from a stock TFX ExampleGen, as the input `source`.
     """
-    frozen, tuning = bool(config.select.frozen), config.fine_tune
-    ranker = config.baselines.ranker and not config.data.ranker_score and not frozen
-    two_tower = config.baselines.two_tower and not frozen
     learning = {"architecture": config.model, "training": config.train, "seed": config.seed}
-    prepared = {"examples": "ExampleGen", "encoded": "Transform"}
-    gated = {} if frozen else {"gated": "Trainer"}
-    served = "Catalogue" if config.catalogue else "FineTuner"
+    graph = [*_preparing(config, adopting), *_selecting(config, learning)]
+    return [*graph, *_shipping(config, learning, {step.name for step in graph})]
 
-    graph = [
-        Step(
-            "ExampleGen", "example_gen.adopt" if adopting else "example_gen.run", "examples", "Examples",
-            inputs={"source": "source"} if adopting else {},
-            settings=lambda run: {"data": config.data, "columns": run.columns, "beam_args": config.beam},
-            outside=lambda run: run.data_fingerprint,
-        ),
-        Step(
-            "Transform", "transform.run", "encoded", "Dataset",
-            inputs={"examples": "ExampleGen"},
-            settings=lambda run: {"fields": run.fields, "settings": config.encoding, "beam_args": config.beam},
-        ),
-        not frozen and Step(
-            "Preflight", "preflight.run", "checked", "Artifact",
-            inputs={"encoded": "Transform"},
-            settings=lambda run: {"select": config.select, "width": config.model.width, **run.prices},
-        ),
-        not frozen and Step(
-            "Trainer", "trainer.run", "gated", "Model",
-            inputs={"encoded": "Transform"},
-            settings=lambda run: {"gating": config.gate, **run.prices, **learning},
-            outside=lambda run: run.network_fingerprint,
-            after=["Preflight"],
-            trains=True,
-        ),
-        (ranker or two_tower) and Step(
-            "Baselines", "baselines.run", "baselines", "Model",
-            inputs={"encoded": "Transform"},
-            settings=lambda _: {"ranker": ranker, "two_tower": two_tower, **learning},
-            outside=lambda run: run.network_fingerprint,
-            after=["Preflight"],
-            trains=True,
-        ),
-        frozen and Step(
-            "Selector", "frozen.run", "selection", "Artifact",
+
+def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
+    beam = {"beam_args": config.beam}
+    yield Step(
+        "ExampleGen",
+        "example_gen.adopt" if adopting else "example_gen.run",
+        inputs={"source": "source"} if adopting else {},
+        output="examples",
+        kind="Examples",
+        settings=lambda run: {"data": config.data, "columns": run.columns, **beam},
+        outside=lambda run: run.data_fingerprint,
+    )
+    yield Step(
+        "Transform",
+        "transform.run",
+        inputs={"examples": "ExampleGen"},
+        output="encoded",
+        kind="Dataset",
+        settings=lambda run: {"fields": run.fields, "settings": config.encoding, **beam},
+    )
+
+
+def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
+    if config.select.frozen:
+        yield Step(
+            "Selector",
+            "frozen.run",
             inputs={},
+            output="selection",
             settings=lambda run: {"selection": run.frozen},
-        ),
-        not frozen and Step(
-            "Selector", "selector.run", "selection", "Artifact",
-            inputs={"encoded": "Transform", **gated},
-            settings=lambda _: {"select": config.select, **learning},
-        ),
-        Step(
-            "FineTuner", "fine_tuner.run", "model", "Model",
-            inputs={"selection": "Selector", **prepared, **gated}
-            | ({"teacher": "Baselines"} if tuning.distill and ranker else {}),
-            settings=lambda run: {"settings": tuning, "live": run.start and run.start.folder, **learning},
-            outside=lambda run: (run.network_fingerprint, run.start and run.start.release.model),
+        )
+        return
+    yield Step(
+        "Preflight",
+        "preflight.run",
+        inputs={"encoded": "Transform"},
+        output="checked",
+        settings=lambda run: {"select": config.select, "width": config.model.width, **run.prices},
+    )
+    yield Step(
+        "Trainer",
+        "trainer.run",
+        inputs={"encoded": "Transform"},
+        output="gated",
+        kind="Model",
+        settings=lambda run: {"gating": config.gate, **run.prices, **learning},
+        outside=lambda run: run.network_fingerprint,
+        after=["Preflight"],
+        trains=True,
+    )
+    wanted = {
+        "ranker": config.baselines.ranker and not config.data.ranker_score,
+        "two_tower": config.baselines.two_tower,
+    }
+    if any(wanted.values()):
+        yield Step(
+            "Baselines",
+            "baselines.run",
+            inputs={"encoded": "Transform"},
+            output="baselines",
+            kind="Model",
+            settings=lambda _: {**wanted, **learning},
+            outside=lambda run: run.network_fingerprint,
+            after=["Preflight"],
             trains=True,
-        ),
-        config.catalogue and Step(
-            "Catalogue", "catalogue.run", "served", "Model",
+        )
+    yield Step(
+        "Selector",
+        "selector.run",
+        inputs={"gated": "Trainer", "encoded": "Transform"},
+        output="selection",
+        settings=lambda _: {"select": config.select, **learning},
+    )
+
+
+def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> Iterator[Step]:
+    gated = {"gated": "Trainer"} if "Trainer" in earlier else {}
+    baselines = {"baselines": "Baselines"} if "Baselines" in earlier else {}
+    teacher = baselines if config.fine_tune.distill and not config.data.ranker_score else {}
+    yield Step(
+        "FineTuner",
+        "fine_tuner.run",
+        inputs={"selection": "Selector", **_PREPARED, **gated, **teacher},
+        output="model",
+        kind="Model",
+        settings=lambda run: {
+            "settings": config.fine_tune,
+            "live": run.start and run.start.folder,
+            **learning,
+        },
+        outside=lambda run: (run.network_fingerprint, run.start and run.start.release.model),
+        trains=True,
+    )
+    if config.catalogue:
+        yield Step(
+            "Catalogue",
+            "catalogue.run",
             inputs={"model": "FineTuner", "examples": "ExampleGen"},
+            output="served",
+            kind="Model",
             settings=lambda _: {"catalogue": config.catalogue},
             outside=lambda run: run.catalogue_fingerprint,
-        ),
-        Step(
-            "Evaluator", "evaluator.run", "evaluation", "Evaluation",
-            inputs={"model": "FineTuner", **prepared}
-            | ({"baselines": "Baselines"} if ranker or two_tower else {}),
-            settings=lambda _: {"recall_k": config.baselines.recall_k, "expects_two_tower": two_tower},
-        ),
-        Step(
-            "Validator", "validator.run", "blessing", "Blessing",
-            inputs={"model": served, "evaluation": "Evaluator", **prepared},
-            settings=lambda run: {"serving": run.serving},
-            cached=False,
-        ),
-        Step(
-            "Pusher", "pusher.run", "results", "Artifact",
-            inputs={"model": served, "blessing": "Validator", "evaluation": "Evaluator"}
-            | {"selection": "Selector", **prepared, **gated},
-            settings=lambda run: {"output": run.output, "serving": run.serving, **run.record},
-            cached=False,
-        ),
-    ]  # fmt: skip
-    return [step for step in graph if step]
+        )
+    yield Step(
+        "Evaluator",
+        "evaluator.run",
+        inputs={"model": "FineTuner", **_PREPARED, **baselines},
+        output="evaluation",
+        kind="Evaluation",
+        settings=lambda _: {
+            "recall_k": config.baselines.recall_k,
+            "expects_two_tower": config.baselines.two_tower and bool(baselines),
+        },
+    )
+    measured = {
+        "model": "Catalogue" if config.catalogue else "FineTuner",
+        "evaluation": "Evaluator",
+    }
+    yield Step(
+        "Validator",
+        "validator.run",
+        inputs={**measured, **_PREPARED},
+        output="blessing",
+        kind="Blessing",
+        settings=lambda run: {"serving": run.serving},
+        cached=False,
+    )
+    yield Step(
+        "Pusher",
+        "pusher.run",
+        inputs={"blessing": "Validator", "selection": "Selector", **measured, **_PREPARED, **gated},
+        output="results",
+        settings=lambda run: {"output": run.output, "serving": run.serving, **run.record},
+        cached=False,
+    )

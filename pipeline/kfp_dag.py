@@ -100,7 +100,7 @@ def build(config: Config, image: str, output: str | None) -> Any:
         )
         _equip(planned.set_caching_options(False), config.kubeflow, "Plan", trains=False)
         tasks: dict[str, Any] = {}
-        made = {}
+        made: dict[str, Any] = {}
         for step in steps:
             inputs = {name: made[maker] for name, maker in step.inputs.items()}
             task = _step_component(step, types, image)(job=planned.outputs[step.name], **inputs)

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import pydantic
-from ruamel import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from fscd.components.io import store
 from fscd.schemas.base import explain
@@ -18,7 +20,7 @@ from fscd.schemas.fields import MAX_COLUMNS, Declared
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 
 
-class _AsText(yaml.SafeConstructor):
+class _AsText(SafeConstructor):
     """Leaves scalars to pydantic, which knows that `007` is a label and `1e-3` a number."""
 
 
@@ -61,14 +63,14 @@ def _read_text(path: str) -> str:
 
 
 def _read_yaml(path: str) -> dict[str, Any]:
-    reader = yaml.YAML(typ="safe", pure=True)
+    reader = YAML(typ="safe", pure=True)
     reader.Constructor = _AsText
     try:
         settings = reader.load(_read_text(path))
-    except yaml.error.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: this is not valid YAML: {error.problem}.") from None
-    except yaml.YAMLError as error:
+    except YAMLError as error:
         raise InputError(f"{path}: this is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold settings, such as `data:`. `fscd init` writes them.")

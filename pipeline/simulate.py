@@ -43,7 +43,7 @@ class Log(NamedTuple):
 
 
 def ad_log(requests: int = 5000, candidates: int = 16, seed: int = 0) -> Log:
-    """Beside `SIGNAL` there are noisy copies of those fields, one exact but dear copy, and noise."""
+    """Beside `SIGNAL` there are noisy copies of its fields, one exact but dear copy, and noise."""
     random, rows = np.random.default_rng(seed), requests * candidates
     request = np.repeat(np.arange(requests), candidates)
 

@@ -2,11 +2,8 @@
 
 import functools
 import json
-import os
 import tempfile
 from typing import Any
-
-os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Before TFX imports TensorFlow.
 
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.orchestration import metadata, pipeline
@@ -107,7 +104,8 @@ def build(config: Config, output: str) -> pipeline.Pipeline:
         metadata_connection_config=metadata.sqlite_metadata_connection_config(
             f"{root}/metadata.db"
         ),
-        enable_cache=not remote,  # TFX can't see into S3. A step whose result is there returns at once.
+        # TFX can't see into S3, but a step whose result is there returns at once.
+        enable_cache=not remote,
     )
 
 

@@ -108,6 +108,8 @@ class Round(Record):
     epoch: float
     train_loss: float
     validation_loss: float
+    best: bool
+    """Whether these are the best weights so far."""
     keep_probabilities: list[float] = []
 
 

@@ -61,12 +61,15 @@ class Gating(Record):
 
     method: Literal["fscd", "dropout", "dfs"] = "fscd"
     """`fscd`, or one of the paper's baselines, which ignore costs: `dropout` or `dfs`."""
-    cost_weight: NonNegativeFloat | Literal["paper"] = 5e-4
+    cost_weight: NonNegativeFloat | Literal["paper"] = 2e-3
     """The weight of the cost penalty, as a share of the base rate's entropy. `paper` is 1/N."""
     temperature: PositiveFloat = 0.1
     """t in the relaxed Bernoulli gate."""
-    learning_rate: PositiveFloat = 0.03
+    learning_rate: PositiveFloat = 0.06
     """Adam's step size for the gates."""
+    holdout: Annotated[float, pydantic.Field(ge=0, le=0.5)] = 0.25
+    """The share of training rows that teach the gates alone. With 0, as in the paper, a gate opens
+    for an id that the model has merely memorized."""
 
 
 class FineTuning(Record):

@@ -119,7 +119,7 @@ def key_hashes(columns: list[pa.Array]) -> np.ndarray:
 
 
 def exact_text(values: pa.Array) -> pa.Array:
-    """Numbers as text, with whole ones in plain digits whether they were stored as floats or not."""
+    """Numbers as text, with whole ones in plain digits even if they were stored as floats."""
     if values.type == pa.string():
         return values
     cells = Cells(values)

@@ -1,5 +1,6 @@
 """CSV and its relatives. DuckDB sniffs the separator, Arrow reads, and `csv` finds the faults."""
 
+import codecs
 import contextlib
 import csv
 import io
@@ -8,8 +9,9 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -68,20 +70,20 @@ class Delimited:
                     yield line
             except UnicodeError:
                 raise InputError(
-                    f"{self.uri} is not {self.dialect.encoding} text. Save it as UTF-8, or name its "
-                    "encoding in data.encoding (--encoding), such as cp1252 or utf-16."
+                    f"{self.uri} is not {self.dialect.encoding} text. Save it as UTF-8, or name "
+                    "its encoding in data.encoding (--encoding), such as cp1252 or utf-16."
                 ) from None
 
-    def _parse(self, lines: Iterator[str], separator: str, strict: bool) -> "csv._reader":
+    def _parse(self, lines: Iterator[str], separator: str, strict: bool) -> Any:
         csv.field_size_limit(_MAX_ROW_BYTES)
-        quoting = csv.QUOTE_MINIMAL if self.dialect.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.dialect.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict)
 
     def _find_layout(self, anchors: set[str], optional: str) -> Layout:
         lines = []
         with contextlib.closing(self._lines()) as all_lines:  # type: ignore[type-var]
-            for line in itertools.islice(all_lines, _SAMPLE_LINES):
-                lines.append(line)
+            for text in itertools.islice(all_lines, _SAMPLE_LINES):
+                lines.append(text)
                 if sum(map(len, lines)) > _MAX_ROW_BYTES:
                     break
         if not "".join(lines).strip():
@@ -119,8 +121,8 @@ class Delimited:
                 elif "".join(row).strip():
                     raise InputError(
                         f"{self.uri}, line {line}: {len(row)} cells, but there are {len(names)} "
-                        f"columns. Mend the row, or quote cells that hold {separator!r}. If that is "
-                        "not the separator, set data.separator (--separator)."
+                        f"columns. Mend the row, or quote cells that hold {separator!r}. If that "
+                        "is not the separator, set data.separator (--separator)."
                     )
                 line = skipped + reader.line_num + 1
         except csv.Error as error:
@@ -148,9 +150,8 @@ class Delimited:
         if not names or next(self.rows(), None) is None:
             return
         with self.opener() as stream:
-            has_quotes = any(b'"' in block for block in iter(lambda: stream.read(2**20), b""))
-        if has_quotes and self.dialect.quoted:
-            self._check()  # Arrow would swallow the rows after a stray quote.
+            if self.dialect.quoted and not _quotes_pair_up(stream, separator):
+                self._check()  # Arrow would swallow the rows after a stray quote.
         try:
             yield from pyarrow.csv.open_csv(
                 self.opener(),
@@ -164,7 +165,7 @@ class Delimited:
                 pyarrow.csv.ParseOptions(
                     delimiter=separator,
                     quote_char=self.dialect.quoted and '"',
-                    newlines_in_values=has_quotes,
+                    newlines_in_values=True,
                     invalid_row_handler=lambda row: (
                         "error" if row.text.strip(f' \t\r\n"{separator}') else "skip"
                     ),
@@ -174,6 +175,21 @@ class Delimited:
         except (pa.ArrowInvalid, UnicodeError):
             self._check()
             raise
+
+
+def _quotes_pair_up(stream: pa.NativeFile, separator: str) -> bool:
+    """A quick proof that no quote is stray: each opens or closes a cell, or is one of two."""
+    is_edge = np.isin(np.arange(256), list(f'{separator}"\r\n'.encode()))
+    blocks = itertools.chain(iter(lambda: stream.read(2**20), b""), [b"\n"])
+    carried, count = b"\n", 0
+    for block in blocks:
+        text = np.frombuffer(carried + block.removeprefix(codecs.BOM_UTF8), np.uint8)
+        quotes = np.flatnonzero(text[1:-1] == ord('"')) + 1
+        opening, closing = quotes[count % 2 :: 2], quotes[1 - count % 2 :: 2]
+        if not (is_edge[text[opening - 1]].all() and is_edge[text[closing + 1]].all()):
+            return False
+        carried, count = text[-2:].tobytes(), count + len(quotes)
+    return count % 2 == 0
 
 
 def _sniff(lines: list[str]) -> str:

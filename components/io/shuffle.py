@@ -63,7 +63,7 @@ def into_ranges(
             spills
             | f"Cut {level}" >> beam.FlatMap(_for_next_pass)
             | f"Gather {level}" >> beam.GroupByKey()
-            | f"Spill {level}" >> beam.MapTuple(_spill_again, level * BITS, scratch, unify)
+            | f"Spill {level}" >> beam.Map(_spill_again, level * BITS, scratch, unify)
         )
     return spills | beam.FlatMap(_for_ranges, bits) | beam.GroupByKey()
 
@@ -75,13 +75,12 @@ def _for_next_pass(spill: Spill) -> Iterator[tuple[tuple[int, int], tuple[str, r
 
 
 def _spill_again(
-    key: tuple[int, int],
-    slices: Iterable[tuple[str, range]],
+    element: tuple[tuple[int, int], Iterable[tuple[str, range]]],
     depth: int,
     scratch: str,
     unify: Unify,
 ) -> Spill:
-    prefix, number = key
+    (prefix, number), slices = element
     spill = Spill(f"{scratch}/{depth}-{prefix}-{number}.arrow", prefix, depth, number)
     write(read(slices, unify), spill.uri, depth)
     return spill

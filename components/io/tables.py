@@ -26,7 +26,12 @@ def wire_blocks(
             for field in fields:
                 column = block.columns.get(field.name, pa.nulls(len(block.rows), pa.string()))
                 with reader.placing(block, field.name):
-                    wired[field.name] = to_wire(column, field)
+                    wired[field.name] = to_wire(column, _in_text(field) if reader.text else field)
             yield wired
     if unseen and rows:
         raise InputError(f"{key}: no tf.Example has the feature {listing(sorted(unseen))}.")
+
+
+def _in_text(field: Field) -> Field:
+    """A delimited file has no lists, so a field that was learned from real ones is split at `|`."""
+    return field.but(delimiter=field.delimiter or "|")

@@ -1,0 +1,28 @@
+# The image for Kubeflow's tasks. Its `beam` stage serves Beam's workers on Dataflow, Flink or Spark.
+FROM python:3.12-slim-trixie AS base
+
+# plain.txt has no TFX. Dataflow needs Beam's Google Cloud packages, which tfx.txt has.
+ARG LOCK=requirements/plain.txt
+COPY ${LOCK} /tmp/requirements.txt
+RUN pip install --no-cache-dir --requirement /tmp/requirements.txt
+
+COPY setup.py pyproject.toml README.md LICENSE /tmp/fscd/
+COPY schemas /tmp/fscd/schemas
+COPY models /tmp/fscd/models
+COPY components /tmp/fscd/components
+COPY pipeline /tmp/fscd/pipeline
+RUN pip install --no-cache-dir --no-deps /tmp/fscd \
+    && rm -r /tmp/fscd /tmp/requirements.txt \
+    && useradd --create-home --uid 1000 fscd
+
+ENV TF_USE_LEGACY_KERAS=1
+USER 1000
+WORKDIR /home/fscd
+
+FROM base AS beam
+COPY --from=apache/beam_python3.12_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
+ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
+ENTRYPOINT ["/opt/apache/beam/boot"]
+
+FROM base
+CMD ["fscd", "--help"]

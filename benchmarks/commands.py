@@ -1,0 +1,74 @@
+"""The wall time of each command and API call, start-up included, and of a daily run."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from absl import app
+
+from benchmarks.common import DATA, print_table, settings_for, timed
+
+BIN = Path(sys.executable).parent
+API = """
+import sys, pandas, fscd.pipeline
+fscd.pipeline.run({"data": {"label": "Y"}}, "api", data=pandas.read_csv(sys.argv[1]))
+"""
+
+
+def main(_: list[str]) -> None:
+    small, large = DATA / "raw/coupon.csv.gz", DATA / "kuairand/impressions.parquet"
+    commands = {
+        "--help": ["--help"],
+        "run, with a misspelt key": ["run", "wrong.yaml"],
+        "demo": ["demo"],
+        "demo --runner kfp": ["demo", "--runner", "kfp", "--output", "kfp"],
+        "init, 13,000 rows of 25": ["init", small, "--label", "Y", "-o", "small.yaml"],
+        "init, KuaiRand": ["init", large, "--label", "is_click", "-o", "large.yaml"],
+        "run, 13,000 rows of 25": ["run", "small.yaml", "--output", "small"],
+        "run, KuaiRand": ["run", "full.yaml", "--output", "full"],
+        "run, KuaiRand, unchanged": ["run", "full.yaml", "--output", "full"],
+        "run, KuaiRand, daily": ["run", "daily.yaml", "--output", "daily"],
+        "score, 13,000 rows": ["score", "small", small, "-o", "scores.csv"],
+        "score, KuaiRand": ["score", "full", large, "-o", "scores.csv"],
+        "push": ["push", "full", "--to", "daily/serving"],
+        "rollback": ["rollback", "daily/serving"],
+        "compile": ["compile", "full.yaml", "--image", "fscd", "-o", "pipeline.yaml"],
+    }
+    lines = {f"fscd {name}": [BIN / "fscd", *arguments] for name, arguments in commands.items()}
+    lines["run(data=frame), 13,000 rows"] = [BIN / "python", "-c", API, small]
+    selects = {
+        "wrong": {"topk": 1},
+        "full": {"top_k": 12},
+        "daily": {"from": "full/selection.json"},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for name, select in selects.items():
+            Path(folder, f"{name}.yaml").write_text(
+                json.dumps(settings_for("kuairand") | {"select": select})
+            )
+
+        def measure(name: str) -> tuple[str, str]:
+            check = "misspelt" not in name
+            seconds = timed(
+                lambda: subprocess.run(lines[name], cwd=folder, capture_output=True, check=check)
+            )
+            return name, f"{seconds:.1f}"
+
+        print_table(["command", "seconds"], map(measure, lines))
+        full, daily = (
+            json.loads(Path(folder, run, "metrics.json").read_text()) for run in ("full", "daily")
+        )
+    steps = [sum(run["seconds"].values()) for run in (full, daily)]
+    print(f"\nSteps take {steps[0]:.1f} s in a full run and {steps[1]:.1f} s in a daily one.")
+    print(
+        {
+            model: {key: full[model][key] for key in ("auc", "gauc")}
+            for model in ("pre_ranker", "ranker", "two_tower")
+        }
+    )
+
+
+if __name__ == "__main__":
+    app.run(main)

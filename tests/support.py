@@ -1,0 +1,151 @@
+"""Ways to run the product in tests."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from fscd.components import example_gen, transform
+from fscd.components.io import examples, store
+from fscd.pipeline import Result, load_config
+from fscd.pipeline.execute import execute
+from fscd.pipeline.plan import plan
+from fscd.schemas.artifacts import Examples
+from fscd.schemas.data import SPLITS, Data
+from fscd.schemas.fields import Declared
+from fscd.schemas.learning import Vocabulary
+
+ROOT = Path(__file__).parent.parent
+FSCD = str(Path(sys.executable).parent / "fscd")
+
+
+def steps(settings, output, until=None):
+    """Runs the graph in this process, with no runner. Returns each step's job."""
+    jobs = {}
+    for name, path in plan(load_config(settings), str(output)).items():
+        jobs[name] = execute(path)
+        if name == until:
+            break
+    return jobs
+
+
+def run(settings, output):
+    steps(settings, output)
+    return Result.load(output)
+
+
+def step_folder(result, step):
+    [folder] = Path(result.output, "fscd-work", "steps", step).iterdir()
+    return str(folder)
+
+
+def fscd(*arguments, status=0, **options):
+    """Runs the real command."""
+    done = subprocess.run([FSCD, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def write_config(settings, path):
+    path.write_text(json.dumps(settings, default=str))
+    return path
+
+
+def ingest(path, out, label="click", **data):
+    """ExampleGen alone. Returns each split's rows as a dict of lists."""
+    example_gen.run(
+        str(out), Data(path=path if isinstance(path, dict) else str(path), label=label, **data)
+    )
+    names = list(store.load(Examples, str(out)).columns)
+    return {split: read(out, split, names).to_pydict() for split in SPLITS}
+
+
+def read(folder, split, names):
+    return pa.concat_tables(map(pa.table, examples.read_split(str(folder), split, names, 10**9)))
+
+
+def prepare(path, out, fields=None, min_count=1, label="click", beam=(), **data):
+    """ExampleGen and Transform. Returns the encoded folder."""
+    example_gen.run(f"{out}/examples", Data(path=str(path), label=label, **data), beam_args=beam)
+    declared = fields and {name: Declared(**field) for name, field in fields.items()}
+    transform.run(
+        f"{out}/examples", f"{out}/encoded", declared, Vocabulary(min_count=min_count), beam
+    )
+    return f"{out}/encoded"
+
+
+def encoded_rows(folder):
+    """All that training sees of an encoded folder."""
+    parts = sorted(Path(folder).glob("Split-*/*.arrow"))
+    return {str(p.relative_to(folder)): pa.ipc.open_file(p).read_all().to_pydict() for p in parts}
+
+
+def to_examples(table):
+    """Serialized tf.Examples, in which a missing value is an absent feature."""
+    import tensorflow as tf
+
+    records = []
+    for row in table.to_pylist():
+        example = tf.train.Example()
+        for name, cell in row.items():
+            for value in cell if isinstance(cell, list) else [] if cell is None else [cell]:
+                feature = example.features.feature[name]
+                if isinstance(value, str):
+                    feature.bytes_list.value.append(value.encode())
+                else:
+                    (
+                        feature.int64_list if isinstance(value, int) else feature.float_list
+                    ).value.append(value)
+        records.append(example.SerializeToString())
+    return records
+
+
+def write_tfrecord(table, path, compression=""):
+    import tensorflow as tf
+
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in to_examples(table):
+            writer.write(record)
+
+
+def random_rows(encoding, count=64, seed=0):
+    from fscd.models.rows import Rows
+
+    random = np.random.default_rng(seed)
+    ids = np.stack([random.integers(0, f.size, count) for f in encoding.fields], axis=1)
+    label = random.integers(0, 2, count).astype(np.float32)
+    no_bags = np.empty(0, np.int32), np.empty((count, 0), np.int32)
+    return Rows(
+        (ids + encoding.offsets[:-1]).astype(np.int32), *no_bags, label, np.ones_like(label)
+    )
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [own.getsockname()[1] for own in sockets]
+    for own in sockets:
+        own.close()
+    return ports
+
+
+def program(name):
+    """A program on PATH. CI installs them all, so there its absence is a failure."""
+    path = shutil.which(name)
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")
+    return path
+
+
+def real_data(name):
+    path = Path(os.environ.get("FSCD_DATA", ROOT.parent / "shared/data"), name).absolute()
+    if not path.exists():
+        pytest.skip(f"{name} is not in the folder that FSCD_DATA names")
+    return path

@@ -1,0 +1,62 @@
+"""The manual's examples run, and its generated pages are current."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+import pytest
+from ruamel.yaml import YAML
+
+from fscd.pipeline import Config, cli
+from fscd.pipeline.api import default_runner
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language, *pages):
+    pattern = rf"```{language}\n(.*?)```"
+    return [block for page in pages for block in re.findall(pattern, page.read_text(), re.DOTALL)]
+
+
+def test_the_api_page_runs(tmp_path):
+    examples = [
+        b
+        for b in blocks("python", ROOT / "docs/api.md")
+        if "tfx" not in b or default_runner() == "tfx"
+    ]
+    done = subprocess.run(
+        [sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert (tmp_path / "pipeline.yaml").exists()
+
+
+@pytest.mark.parametrize("text", blocks("yaml", *PAGES))
+def test_each_config_is_valid(text):
+    settings = {"data": {"path": "log", "label": "click"}} | YAML(typ="safe").load(text)
+    assert Config.model_validate(settings).data.label
+
+
+def test_each_command_is_valid():
+    lines = "".join(blocks("sh", *PAGES)).replace("\\\n", " ").splitlines()
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fscd ")]
+    assert {cli.parser().parse_args(words).command for words in commands} >= {
+        "init",
+        "run",
+        "push",
+        "submit",
+    }
+
+
+def test_the_generated_pages_are_current():
+    for name, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert (ROOT / "docs" / name).read_text() == text, "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)[#)]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,128 @@
+"""What Transform learns, and that training and serving apply it alike."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fscd.components import encoder, vocabulary
+from fscd.components.io import store
+from fscd.components.io.columns import normalize
+from fscd.models.encoder import Encoder
+from fscd.schemas.artifacts import Statistics
+from fscd.schemas.data import Dialect
+from fscd.schemas.encoding import FIRST, MISSING, UNSEEN, Encoded, Encoding
+from fscd.schemas.errors import InputError
+from fscd.schemas.learning import Vocabulary
+from tests import logs, support
+
+WIRES = {
+    "bytes": (st.text(max_size=3), pa.string()),
+    "int64": (st.integers(-(2**63), 2**63 - 1) | st.integers(-3, 3), pa.int64()),
+    "float": (st.floats(width=32) | st.sampled_from([0.0, -0.0, -1.0, 0.1]), pa.float32()),
+}
+
+
+def in_training(values, field):
+    column = normalize(pa.array(values, WIRES[field.wire][1]), Dialect(), delimited=False)
+    return encoder.to_wire(column, field)
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_training_and_serving_give_a_value_the_same_id(data):
+    kind = data.draw(st.sampled_from(["numeric", "categorical"]))
+    wire = data.draw(st.sampled_from(["int64", "float"] if kind == "numeric" else list(WIRES)))
+    values = st.lists(WIRES[wire][0] | st.none(), min_size=1, max_size=30)
+    seen, others = data.draw(values), data.draw(values)
+    field = Encoded(
+        name="f", kind=kind, wire=wire, missing=data.draw(st.sampled_from([[], ["-1", "?"]]))
+    )
+    [(_, counts)] = vocabulary.count(in_training(seen, field), field, share=1, shards=1)
+    if kind == "numeric":
+        field = field.but(edges=vocabulary.edges(counts, buckets=4))
+        edges = np.float32(field.edges)
+        near = [edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)]
+        others += np.concatenate(near).tolist() if wire == "float" else []
+    else:
+        field = field.but(
+            keys=vocabulary.frequent(counts, Vocabulary(min_count=1))["values"].to_pylist()
+        )
+    field = Encoded.model_validate_json(field.model_dump_json())
+
+    raw = [*seen, *others]
+    sent = tf.constant(encoder.to_tensor(pa.array(raw, WIRES[wire][1]), field))
+    assert (
+        Encoder(field)(sent).numpy().tolist()
+        == encoder.Encoder(field)(in_training(raw, field)).to_pylist()
+    )
+
+
+def test_missing_unseen_and_real_values_stay_distinct():
+    words = Encoded(name="f", kind="categorical", wire="bytes", keys=["0", "NA"])
+    assert encoder.Encoder(words)(pa.array([None, "new", "0", "NA"])).to_pylist() == [
+        MISSING,
+        UNSEEN,
+        2,
+        3,
+    ]
+    numbers = Encoded(name="f", kind="numeric", wire="float", edges=[0, 5])
+    ids = encoder.Encoder(numbers)(pa.array([None, -1, 0, 4.9, 5, np.inf], pa.float32()))
+    assert ids.to_pylist() == [MISSING, FIRST, FIRST + 1, FIRST + 1, FIRST + 2, FIRST + 2]
+    bags = encoder.Encoder(words.but(kind="multi"))(pa.array([None, ["NA", "new"], None, ["0"]]))
+    assert bags.to_pylist() == [[MISSING], [3, UNSEEN], [MISSING], [2]]
+
+
+def edges_of(values, buckets):
+    return vocabulary.edges(pa.Table.from_struct_array(pa.array(values).value_counts()), buckets)
+
+
+def test_edges_are_quantiles_and_a_common_value_gets_its_own_bucket():
+    assert edges_of(np.arange(100.0), 4) == [25, 50, 75]
+    assert edges_of([7.0, 7, 7, 8, 9], 4) == [8, 9]
+    assert edges_of([0.0] * 990 + list(range(1, 11)), 4) == [1, 6]
+
+
+def test_the_encoding_comes_from_the_training_split_alone_with_a_floor(tmp_path):
+    day = np.repeat([1, 2, 3], 100)
+    word = ["often"] * 60 + ["floor"] * 10 + [f"rare{i % 10}" for i in range(30)] + ["later"] * 200
+    columns = {"word": word, "x": np.where(day == 1, np.arange(300) % 2, 99.0), "same": ["k"] * 300}
+    table = pa.table(
+        columns | {"void": pa.nulls(300), "day": day, "click": np.arange(300) % 3 == 0}
+    )
+    pq.write_table(table, tmp_path / "log.parquet")
+    fields = {"word": {}, "x": {}, "same": {}, "void": {"kind": "numeric"}}
+    folder = support.prepare(
+        tmp_path / "log.parquet", tmp_path, fields, 10, split={"column": "day"}
+    )
+    learned = {
+        field.name: field.keys or field.edges for field in store.load(Encoding, folder).fields
+    }
+    assert learned == {"word": ["often", "floor"], "x": [1], "same": ["k"], "void": []}
+    statistics = store.load(Statistics, folder).fields
+    assert [statistics["word"].rates[split].unseen for split in ("train", "test")] == [0.3, 1]
+    assert statistics["void"].rates["train"].missing == 1
+
+
+def test_counting_in_shards_gives_the_same_keys(tmp_path, monkeypatch):
+    pq.write_table(logs.planted(rows=3000), tmp_path / "log.parquet")
+    whole = support.prepare(tmp_path / "log.parquet", tmp_path / "whole", logs.PLANTED_FIELDS, 2)
+    monkeypatch.setattr(vocabulary, "VALUES_PER_SHARD", 500)
+    sharded = support.prepare(
+        tmp_path / "log.parquet", tmp_path / "sharded", logs.PLANTED_FIELDS, 2
+    )
+    assert store.load(Encoding, whole) == store.load(Encoding, sharded)
+
+
+def test_a_user_field_that_varies_within_a_request_is_refused_by_name(tmp_path):
+    pq.write_table(logs.shop(100), tmp_path / "log.parquet")
+    fields = logs.SHOP_FIELDS | {"bid": {"side": "user"}, "tags": {"side": "user"}}
+    with pytest.raises(InputError, match="'bid', 'tags' can't have the side `user`"):
+        support.prepare(tmp_path / "log.parquet", tmp_path / "a", fields, request="request")
+    [note] = store.load(
+        Statistics, support.prepare(tmp_path / "log.parquet", tmp_path / "b", fields)
+    ).notes
+    assert note.startswith("Sides are unchecked")

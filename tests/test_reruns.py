@@ -1,0 +1,112 @@
+"""What is reused, and what is run again."""
+
+import os
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from fscd.components.io import registry, store
+from fscd.pipeline import load_config, plan
+from fscd.pipeline.workspace import intact_token
+from fscd.schemas.errors import InputError
+from fscd.schemas.job import Job
+from tests import logs, support
+
+TRAINED = ["Trainer", "Selector", "FineTuner", "Evaluator"]
+PREPARED = ["ExampleGen", "Transform", "Preflight"]
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reruns")
+    settings = logs.planted_settings(folder, rows=4000)
+    return settings, folder / "out", support.steps(settings, folder / "out")
+
+
+def to_run(settings, output):
+    jobs = [
+        store.load_file(Job, path)
+        for path in plan.plan(load_config(settings), str(output)).values()
+    ]
+    return [job.step for job in jobs if intact_token(job.out) != job.token][:-2]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, []),
+        ({"serving": {"keep": 9}, "beam": ["--direct_num_workers=1"]}, []),
+        ({"select": {"top_k": 3}}, ["Preflight", *TRAINED[1:]]),
+        ({"seed": 1}, TRAINED),
+        (
+            {
+                "fields": logs.PLANTED_FIELDS
+                | {"dear": {"kind": "numeric", "side": "cross", "compute": 9}}
+            },
+            ["Preflight", *TRAINED],
+        ),
+        ({"encoding": {"buckets": 8}}, [*PREPARED[1:], *TRAINED]),
+    ],
+)
+def test_a_setting_reruns_the_steps_that_depend_on_it(done, change, expected):
+    assert to_run(done[0] | change, done[1]) == expected
+
+
+def test_a_file_changed_in_place_reruns_everything_even_with_its_old_size_and_time(done):
+    file = Path(done[0]["data"]["path"])
+    content, stat = file.read_bytes(), file.stat()
+    file.write_bytes(content[:100] + bytes([content[100] ^ 1]) + content[101:])
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert to_run(*done[:2]) == [*PREPARED, *TRAINED]
+    file.write_bytes(content)
+    assert to_run(*done[:2]) == []
+
+
+def test_new_code_reruns_the_steps_that_import_it(done, monkeypatch):
+    source = plan._source
+    monkeypatch.setattr(
+        plan,
+        "_source",
+        lambda name: source(name) + "#" if name.endswith(".search") else source(name),
+    )
+    assert to_run(*done[:2]) == TRAINED[1:]
+
+
+def test_a_damaged_artifact_is_made_again(done):
+    settings, output, jobs = done
+    Path(jobs["Selector"].out, "selection.json").write_text("{}")
+    assert to_run(settings, output) == TRAINED[1:]
+    assert set(support.run(settings, output).selected) == logs.PLANTED_TRUTH
+
+
+def test_after_runs_a_b_a_the_first_model_is_live(done):
+    settings, output, _ = done
+    first = registry.model_id(support.run(settings, output).saved_model)
+    support.run(settings | {"select": {"top_k": 3}}, output)
+    assert to_run(settings, output) == []
+    last = support.run(settings, output)
+    assert (last.metrics.status, registry.model_id(last.saved_model)) == ("pushed", first)
+    assert "select.top_k went from 3 to 4." in last.metrics.changes
+    assert support.run(settings, output).metrics.status == "unchanged"
+
+
+def test_bad_input_leaves_earlier_results_as_they_were(done, tmp_path):
+    settings, output, _ = done
+
+    def results():
+        return {
+            path: path.read_bytes()
+            for path in output.rglob("*")
+            if path.is_file() and "fscd-work" not in path.parts
+        }
+
+    before = results()
+    pq.write_table(
+        logs.planted(rows=500).set_column(12, "click", [[0] * 500]), tmp_path / "bad.parquet"
+    )
+    with pytest.raises(InputError, match="only one class"):
+        support.run(
+            settings | {"data": {"path": str(tmp_path / "bad.parquet"), "label": "click"}}, output
+        )
+    assert results() == before

@@ -1,0 +1,270 @@
+"""Planted truths, limits and evidence, through the real steps."""
+
+import itertools
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from fscd.components.io import predictions, store
+from fscd.components.limits import Limits
+from fscd.components.search import Search
+from fscd.schemas.artifacts import FieldStatistics, Gates, Rates, Statistics
+from fscd.schemas.cost import Costs
+from fscd.schemas.encoding import Encoded, Encoding
+from fscd.schemas.errors import InputError, RejectedError
+from fscd.schemas.selection import Select, Selection
+from tests import logs, support
+
+
+def select(settings, output):
+    return store.load(Selection, support.steps(settings, output, "Selector")["Selector"].out)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_gates_find_the_planted_truth(seed, tmp_path):
+    jobs = support.steps(logs.planted_settings(tmp_path, seed), tmp_path / "out", "Trainer")
+    gates = store.load(Gates, jobs["Trainer"].out)
+    kept = {name for name, p in zip(gates.names, gates.keep_probabilities, strict=True) if p > 0.5}
+    assert kept == logs.PLANTED_TRUTH
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    return logs.planted_settings(folder), folder / "out"
+
+
+def test_the_same_seed_gives_the_same_selection(planted, tmp_path):
+    selection = select(*planted)
+    assert selection == select(planted[0], tmp_path)
+    assert set(selection.selected) == logs.PLANTED_TRUTH
+    assert [field.rank for field in selection.fields] == list(range(1, 13))
+    reasons = {field.name: field.reason for field in selection.fields}
+    assert (reasons["twin"], reasons["noise_id"], reasons["noise_0"]) == (
+        "covered by cheap",
+        *["little signal"] * 2,
+    )
+
+
+def test_a_new_budget_retrains_nothing_and_the_search_beats_the_order(planted):
+    settings, output = planted
+    before = support.steps(settings, output, "Trainer")["Trainer"].token
+    # 3.7 buys `dear` with one half of the pair, or else `cheap` and the whole pair.
+    settings = settings | {"select": {"budget": 3.7}}
+    selection = select(settings, output)
+    assert support.steps(settings, output, "Trainer")["Trainer"].token == before
+    assert (set(selection.selected), selection.method) == ({"cheap", "left", "right"}, "search")
+    assert selection.cost == pytest.approx(1.58 + 0.48 + 1.58, abs=1e-4)
+    assert next(field for field in selection.fields if field.name == "dear").verdict == "too dear"
+
+    replayed = set(
+        select(settings | {"select": {"budget": 3.7, "method": "gates"}}, output).selected
+    )
+    for swap in selection.swaps:
+        replayed = replayed - set(swap.removed) | set(swap.added)
+    assert replayed == set(selection.selected)
+    [chosen] = [point for point in selection.frontier if point.chosen]
+    assert chosen.fields == selection.selected
+    assert max(point.estimated_auc for point in selection.frontier) > chosen.estimated_auc + 0.04
+
+
+def test_forced_fields(planted):
+    asked = {"budget": "60%", "top_k": 4, "keep": ["noise_1"], "drop": ["cheap"]}
+    selection = select(planted[0] | {"select": asked}, planted[1])
+    assert set(selection.selected) == {"noise_1", "dear", "left", "right"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"budget": 1}, "1 buys nothing that can order candidates. It takes 1.58"),
+        ({"top_k": 1, "keep": ["left"]}, "1 is too few"),
+        ({"top_k": 3, "keep": ["chaep"]}, "Did you mean 'cheap'"),
+    ],
+)
+def test_limits_that_cant_be_met_are_refused_before_training(asked, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        support.steps(logs.planted_settings(tmp_path, rows=2000, select=asked), tmp_path / "out")
+    assert not (tmp_path / "out/fscd-work/steps/Trainer").exists()
+
+
+def test_the_unit_of_measured_costs_changes_nothing(tmp_path):
+    def selected(unit):
+        fields = {
+            n: f | {"cost": (3 if "compute" in f else 1) * unit}
+            for n, f in logs.PLANTED_FIELDS.items()
+        }
+        settings = logs.planted_settings(
+            tmp_path, rows=6000, fields=fields, select={"budget": 6 * unit}
+        )
+        found = select(settings, tmp_path / "out")
+        assert found.cost == pytest.approx(6 * unit)
+        return found.selected, [field.keep_probability for field in found.fields]
+
+    assert selected(1e-4) == selected(2500)
+
+
+def test_fields_from_one_look_up_are_paid_for_once(tmp_path):
+    groups = {"lookup": {"cost": 3, "fields": ["twin", "dear", "right"]}}
+    settings = logs.planted_settings(tmp_path, costs={"groups": groups}, select={"budget": 3.75})
+    selection = select(settings, tmp_path / "out")
+    assert set(selection.selected) == {"twin", "dear", "left", "right"}
+    assert selection.cost == pytest.approx(3 + 3 * 0.08 + 0.48, abs=1e-4)
+
+
+def test_user_fields_alone_give_way_to_one_that_orders_candidates(tmp_path):
+    fields = {
+        n: f | {"side": "item" if n.startswith("noise_") else "user"}
+        for n, f in logs.PLANTED_FIELDS.items()
+    }
+    selection = select(logs.planted_settings(tmp_path, rows=6000, fields=fields), tmp_path / "out")
+    best_item = next(field.name for field in selection.fields if field.side == "item")
+    assert selection.selected == [*(field.name for field in selection.fields[:3]), best_item]
+    assert f"{best_item!r}, the best item or cross field, took the last place" in selection.notes[0]
+
+
+@pytest.mark.parametrize("method", ["dropout", "dfs"])
+def test_the_papers_baselines_rank_signal_above_noise(method, tmp_path):
+    jobs = support.steps(
+        logs.planted_settings(tmp_path, gate={"method": method}), tmp_path / "out", "Trainer"
+    )
+    gates = store.load(Gates, jobs["Trainer"].out)
+    score = dict(zip(gates.names, gates.scores, strict=True))
+    assert min(score["dear"], score["left"], score["right"]) > max(
+        score[f"noise_{i}"] for i in range(6)
+    )
+
+
+def excess_over_the_best_set(seed):
+    """The search's loss on a random coverage problem, above the best that enumeration finds."""
+    random, names = np.random.default_rng(seed), list("abcdefgh")
+    covers = dict(zip(names, random.random((8, 12)) < 0.3, strict=True))
+
+    class Coverage:
+        def loss(self, chosen):
+            return 1 + np.mean(~np.any([np.zeros(12), *(covers[name] for name in chosen)], axis=0))
+
+        def anchor(self, chosen):
+            pass
+
+    fields = [
+        Encoded(name=n, kind="numeric", wire="float", side="user" if n < "e" else "item", edges=[0])
+        for n in names
+    ]
+    unit = FieldStatistics(rates={"train": Rates(missing=0, unseen=0)}, auc=0.5, signal=0)
+    costs = Costs(own=dict(zip(names, random.uniform(0.5, 2, 8).tolist(), strict=True)))
+    asked = Select(
+        budget=random.uniform(4, 7), top_k=random.integers(2, 6), keep=["a"][: seed % 2], drop=["h"]
+    )
+    limits = Limits(
+        asked,
+        costs,
+        Encoding(fields=fields),
+        Statistics(splits={}, fields=dict.fromkeys(names, unit)),
+    )
+    found = Search(Coverage(), limits, names[:-1]).improve(frozenset(limits.fill(names)[0]))[-1]
+
+    subsets = (
+        set(s)
+        for size in range(1, asked.top_k + 1)
+        for s in itertools.combinations(names[:-1], size)
+    )
+    allowed = [
+        s
+        for s in subsets
+        if sum(costs.own[n] for n in s) <= float(asked.budget)
+        and s & set("efg")
+        and s >= set(asked.keep)
+    ]
+    assert found in allowed
+    return Coverage().loss(found) - min(map(Coverage().loss, allowed))
+
+
+def test_the_search_keeps_its_limits_and_nearly_always_finds_the_best_set():
+    assert np.mean([excess_over_the_best_set(seed) == 0 for seed in range(200)]) > 0.95
+
+
+def test_the_evidence_compares_three_models(shop):
+    found, scored = shop.metrics, predictions.read(support.step_folder(shop, "Evaluator"))
+    for name in ("pre_ranker", "ranker", "two_tower"):
+        assert getattr(found, name).auc == pytest.approx(
+            roc_auc_score(scored["label"], scored[name])
+        )
+    # The two-tower model can't see the cross field.
+    assert found.differences["two_tower"]["auc"].low > 0.01
+    assert (
+        found.differences["ranker"]["auc"].low < 0.01
+        and found.differences["ranker"]["auc"].high > -0.01
+    )
+    assert (
+        found.pre_ranker.recall
+        > found.two_tower.recall
+        > found.recall.random
+        == pytest.approx(2 / 8)
+    )
+    assert {"ExampleGen", "Trainer", "Baselines", "Catalogue", "Validator", "Pusher"} <= set(
+        found.seconds
+    )
+
+
+def test_weights_keep_scores_calibrated_and_a_logged_score_stands_for_the_ranker(tmp_path):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(8, 200_000))
+    logit = -5.4 + x[0] - 0.8 * x[1]
+    click = logs.clicks(random, logit)
+    columns = {f"x{i}": column for i, column in enumerate(x)} | {
+        "click": click,
+        "w": np.where(click, 1, 10),
+    }
+    table = pa.table(columns | {"logged": 1 / (1 + np.exp(-logit))})
+    pq.write_table(
+        table.filter((click == 1) | (random.random(200_000) < 0.1)), tmp_path / "log.parquet"
+    )
+    data = {
+        "path": str(tmp_path / "log.parquet"),
+        "label": "click",
+        "weight": "w",
+        "ranker_score": "logged",
+    }
+    result = support.run(
+        {"data": data, "select": {"budget": "25%"}, "fine_tune": {"distill": 0.5}}, tmp_path / "out"
+    )
+
+    assert (result.selected, len(result.selection.fields)) in [(["x0", "x1"], 8), (["x1", "x0"], 8)]
+    scored = predictions.read(support.step_folder(result, "Evaluator"))
+    assert np.average(scored["pre_ranker"], weights=scored["weight"]) == pytest.approx(
+        click.mean(), rel=0.15
+    )
+    assert result.metrics.ranker.auc == pytest.approx(
+        roc_auc_score(scored["label"], scored["ranker"])
+    )
+    assert result.metrics.ranker.parameters is None
+
+
+def test_a_model_that_learned_nothing_is_rejected(tmp_path):
+    fields = {f"noise_{i}": {} for i in range(3)}
+    with pytest.raises(RejectedError, match="beats the base rate: log loss is"):
+        support.run(logs.planted_settings(tmp_path, rows=3000, fields=fields), tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["fscd-work", "rejected"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("rejected/*/*")) == [
+        "metrics.json",
+        "report.html",
+        "selection.json",
+    ]
+
+
+def test_kuairand_keeps_its_auc_on_twelve_fields(tmp_path):
+    from fscd.pipeline.loading import _read_yaml
+
+    folder = support.real_data("kuairand")
+    example = _read_yaml(str(support.ROOT / "examples/kuairand.yaml"))
+    example["data"]["path"], example["fields"] = (
+        str(folder / "impressions.parquet"),
+        str(folder / "fields.csv"),
+    )
+    result = support.run(example | {"baselines": {"ranker": False, "two_tower": False}}, tmp_path)
+    assert len(result.selected) == 12
+    assert result.metrics.pre_ranker.auc >= 0.740
