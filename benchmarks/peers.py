@@ -98,7 +98,11 @@ class _Attention(keras.layers.Layer):
 
 
 def sequential_attention(bench: Bench, seed: int) -> Scorings:
-    """The one-pass form of Yasuda et al., ICLR 2023: the top field is fixed every 40 steps."""
+    """The one-pass form of Yasuda et al., ICLR 2023, at two paces."""
+    return [_attend(bench, seed, steps) for steps in (30, 100)]
+
+
+def _attend(bench: Bench, seed: int, steps: int) -> list[float]:
     count, attention = len(bench.names), _Attention(len(bench.names))
     model = Ranker(bench.encoding, ModelSpec(architecture=Architecture()), seed, attention)
     train = Batches(bench.encoded, bench.encoding, "train")
@@ -106,11 +110,11 @@ def sequential_attention(bench: Bench, seed: int) -> Scorings:
     stream, scores = Stream(shuffled(train, seed)), np.zeros(count)
     advance(stepper, [stream], WARM_UP_STEPS)
     for place in range(1, 25):
-        advance(stepper, [stream], 40)
+        advance(stepper, [stream], steps)
         scores[np.argmax(attention.logits - 1e9 * attention.chosen)] = 1 / place
         attention.chosen.assign((scores > 0).astype(np.float32))
         attention.logits.assign(np.zeros(count, np.float32))
-    return [scores.tolist()]
+    return scores.tolist()
 
 
 PEERS = {

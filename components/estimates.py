@@ -25,8 +25,8 @@ _HIDDEN = [64, 32]
 _VALIDATION_ROWS = 500_000
 _VALIDATION_CELLS = 2**25
 _ROWS_PER_CLASS = 16_384
-_SCHEDULE = [(1.0, 2.0), (0.3, 1.0), (0.1, 0.5)]  # Pace, and for how many epochs.
-_STEPS_PER_EPOCH = (128, 2000)
+_SCHEDULE = [(1.0, 4), (0.3, 2), (0.1, 1)]  # Pace, and for how many epochs.
+_STEPS_PER_EPOCH = (64, 1000)
 
 
 def shortlist(
@@ -87,14 +87,14 @@ class Estimates:
         model.start_at(base_rate)
         train = Batches(encoded, encoding, "train")
         stepper = Stepper(model, training, sum(train.sizes))
-        epoch = np.clip(sum(train.sizes) // stepper.batch_size, *_STEPS_PER_EPOCH)
+        epoch = int(np.clip(sum(train.sizes) // stepper.batch_size, *_STEPS_PER_EPOCH))
         stream = Stream(shuffled(train, seed))
         for pace, epochs in _SCHEDULE:
             stepper.pace.assign(pace)
             advance(
                 stepper,
                 [stream],
-                int(epochs * epoch * float(__import__("os").environ.get("EP", 1))),
+                epochs * epoch,
             )
 
         most = min(_VALIDATION_ROWS, _VALIDATION_CELLS // len(limits.costs.own))
@@ -107,20 +107,6 @@ class Estimates:
         self.anchor, self.logits = self._scorer.anchor, self._scorer.logits
 
     def loss(self, names: FieldSet) -> float:
-        import os
-
-        mode = os.environ.get("OBJ")
-        if mode == "auc":
-            return 1 - self.auc(names)
-        if mode == "bal":
-            p = np.average(self.label, weights=self.weight)
-            l = self.logits(names) - np.float32(np.log(p / (1 - p)))
-            return float(
-                np.average(
-                    np.logaddexp(0, l) - l * self.label,
-                    weights=self.weight * np.where(self.label > 0, 1 / p, 1 / (1 - p)),
-                )
-            )
         logits = self.logits(names)
         per_row = np.log1p(np.exp(-np.abs(logits))) + np.maximum(logits, 0) - logits * self.label
         return float(np.average(per_row.astype(np.float64), weights=self.weight))

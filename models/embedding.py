@@ -17,7 +17,7 @@ def mean_of_bags(table: tf.Tensor, ids: tf.Tensor, sizes: tf.Tensor) -> tf.Tenso
     bags = tf.ragged.row_splits_to_segment_ids(
         tf.pad(tf.cumsum(sizes), [[1, 0]]), out_type=tf.int32
     )
-    return tf.math.segment_mean(table.sparse_read(ids), bags)
+    return tf.math.segment_mean(_gather(table, ids), bags)
 
 
 class Embedding(keras.layers.Layer):
@@ -31,8 +31,7 @@ class Embedding(keras.layers.Layer):
         self.table = self.add_weight("table", [encoding.offsets[-1], width], initializer=start)
 
     def call(self, rows: Rows) -> tf.Tensor:
-        # Under a strategy, `tf.gather` would read the whole table first.
-        singles = self.table.sparse_read(rows.ids)
+        singles = _gather(self.table, rows.ids)
         if not self.bags:
             return singles
         means = mean_of_bags(self.table, rows.bag_ids, tf.reshape(rows.bag_sizes, [-1]))
@@ -52,8 +51,8 @@ class TableAdagrad:
         self.table, self.decay = table, decay
         self.dense = table.shape[0] <= ids_per_step
         self.accumulator = tf.Variable(tf.fill(table.shape, _FIRST_ACCUMULATOR))
-        self.last_step = tf.Variable(np.zeros(table.shape[0], np.int32))
-        self._position = tf.Variable(np.zeros(table.shape[0], np.int32))
+        self.last_step = tf.Variable(np.zeros(table.shape[0], np.int64))
+        self._position = tf.Variable(np.zeros(table.shape[0], np.int64))
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -71,8 +70,8 @@ class TableAdagrad:
         if replica.num_replicas_in_sync > 1:
             ids, values = replica.all_gather(ids, axis=0), replica.all_gather(values, axis=0)
         keys, summed = self._sum_by_key(ids, values)
-        owed = tf.cast(step - self.last_step.sparse_read(keys), tf.float32)[:, None]
-        summed += 2 * self.decay * owed * self.table.sparse_read(keys)
+        owed = tf.cast(step - _gather(self.last_step, keys), tf.float32)[:, None]
+        summed += 2 * self.decay * owed * _gather(self.table, keys)
         _scatter(self.last_step, keys, step)
         tf.raw_ops.ResourceSparseApplyAdagradV2(
             **state, lr=rate, epsilon=_EPSILON, grad=summed, indices=keys
@@ -83,13 +82,21 @@ class TableAdagrad:
 
         Each id writes its position under its key. Whichever write stays leads that key's group.
         """
-        positions = tf.range(tf.size(ids))
+        positions = tf.range(tf.size(ids, tf.int64))
         _scatter(self._position, ids, positions)
-        leader = self._position.sparse_read(ids)
+        leader = _gather(self._position, ids)
         leads = leader == positions
         group = tf.gather(tf.cumsum(tf.cast(leads, tf.int32), exclusive=True), leader)
         keys = tf.gather(ids, tf.where(leads)[:, 0])
         return keys, tf.math.unsorted_segment_sum(values, group, tf.size(keys))
+
+
+def _gather(variable: tf.Variable, indices: tf.Tensor) -> tf.Tensor:
+    """Rows of this replica's copy. Under a strategy, `tf.gather` would read the whole table."""
+    copies = tf.distribute.get_strategy().experimental_local_results(variable)
+    replica = tf.distribute.get_replica_context()
+    number = tf.get_static_value(replica.replica_id_in_sync_group) if replica and copies[1:] else 0
+    return copies[number % len(copies)].sparse_read(indices)
 
 
 def _scatter(variable: tf.Variable, indices: tf.Tensor, updates: tf.Tensor) -> None:

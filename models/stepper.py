@@ -14,6 +14,7 @@ from fscd.models.rows import Rows
 from fscd.schemas.learning import Gating, Training
 
 MIN_STEPS_PER_EPOCH = 64
+_MIN_GATE_ROWS = 256  # Few draws carry a gradient, so with less the gates would wander.
 WARM_UP_STEPS = 128
 """The gates wait this long, or they would close on fields that only matter together."""
 
@@ -39,8 +40,7 @@ class Stepper:
         replicas = self._strategy.num_replicas_in_sync
         sizes: list[float] = [size]
         if gating and gating.holdout:
-            # Few draws carry a gradient, so the gates' part stays large on a small log.
-            sizes = [size * (1 - gating.holdout), settings.batch_size * gating.holdout]
+            sizes = [size * (1 - gating.holdout), max(size * gating.holdout, _MIN_GATE_ROWS)]
         self.part_sizes = [math.ceil(own / replicas) * replicas for own in sizes]
         self.batch_size = size
         self.pace = tf.Variable(1.0)
@@ -53,9 +53,11 @@ class Stepper:
         if gating:
             schedule = keras.optimizers.schedules.PiecewiseConstantDecay
             self._adams.append(adam(schedule([WARM_UP_STEPS], [0.0, gating.learning_rate])))
-        # Tracing makes Adam's variables, which a checkpoint may have to fill before any step.
+        self._weights = [model.network.trainable_weights]
+        self._weights += [model.gate.trainable_weights] if model.gate and gating else []
+        for optimizer, weights in zip(self._adams, self._weights, strict=True):
+            optimizer._create_all_weights(weights)  # A checkpoint may fill them before any step.
         self.run = tf.function(self._run, input_signature=[[model.row_spec()] * len(sizes)])
-        self.run.get_concrete_function()
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -85,15 +87,13 @@ class Stepper:
     ) -> tf.Tensor:
         model, places = self.model, zip(parts, bag_starts, self.part_sizes, strict=True)
         batch, *held_out = [_own_slice(*place, number) for place in places]
-        weights = [model.network.trainable_weights]
-        if model.gate is not None and self._adams[1:]:
-            weights.append(model.gate.trainable_weights)
+        weights = self._weights
         together = weights[:1] if held_out else weights
         fit, (table, *gradients) = self._gradients(batch, [model.embedding.table, *together], only)
         for rows in held_out:
             gradients += self._gradients(rows, weights[1:], only)[1]
 
-        step = tf.cast(self._adams[0].iterations + 1, tf.int32)
+        step = self._adams[0].iterations + 1
         self._table.apply(table, self.pace * self.settings.embedding_learning_rate, step)
         for adam, own, gradient in zip(self._adams, weights, gradients, strict=True):
             adam.apply_gradients(zip(gradient, own, strict=True))

@@ -5,6 +5,7 @@ An artifact holds only a pointer, so Kubeflow never copies a large folder betwee
 """
 
 import base64
+import collections
 import json
 import zlib
 from pathlib import Path
@@ -26,7 +27,7 @@ def pack(config: Config) -> tuple[str, str]:
 
 def plan_task(
     config: str, fields: str, data: str, budget: str, serving: str, output: str
-) -> list[str]:
+) -> tuple[str, ...]:
     """Applies the run's parameters, and returns each step's job."""
     from fscd.pipeline.loading import load_config
     from fscd.pipeline.plan import plan
@@ -37,7 +38,8 @@ def plan_task(
         settings["data"]["path"] = json.loads(data) if data.startswith('{"') else data
         settings["select"]["budget"] = budget or None
         settings["serving"]["path"] = serving or None
-        return list(plan(load_config(settings), store.absolute(output)).values())
+        jobs = plan(load_config(settings), store.absolute(output))
+        return collections.namedtuple("Jobs", list(jobs))(**jobs)  # type: ignore[misc]
 
 
 def step_task(job: str, artifact: Any, metrics: Any = None, report: Any = None) -> None:

@@ -106,7 +106,7 @@ def test_the_table_takes_an_adagrad_step_on_the_summed_gradient_and_l2(dense):
     optimizer.accumulator.assign(np.ones((3, 2)))
     values = tf.constant([[0.1, 0.2], [0.3, 0.4], [0.5, 0.6]])
     optimizer.apply(
-        tf.IndexedSlices(values, tf.constant([2, 0, 2]), table.shape), 0.1, tf.constant(4)
+        tf.IndexedSlices(values, tf.constant([2, 0, 2]), table.shape), 0.1, tf.constant(4, tf.int64)
     )
     # A large table's keys pay for the four steps since they were seen, and others wait their turn.
     steps = np.array([[1], [1], [1]] if dense else [[4], [0], [4]])

@@ -1,6 +1,7 @@
 """The compiled pipeline, and submitting it. No cluster runs here."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -88,7 +89,7 @@ def test_the_compiled_yaml_runs_and_agrees_with_tfx(tmp_path):
     assert "Blessed" in (outputs.parent / "report").read_text()
 
     again = run_yaml()
-    assert (again.stdout + again.stderr).count("cache hit") == 7
+    assert re.findall(r"Executing task.*'(\w+)'", again.stdout) == ["plan", "validator", "pusher"]
     assert Result.load(tmp_path / "kfp").metrics.status == "unchanged"
     pq.write_table(logs.planted(rows=50).set_column(12, "click", [[0] * 50]), given["data"])
     assert "only one class" in run_yaml().stdout

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-import pyarrow.csv
 import pytest
 
 from tests import logs, support
@@ -14,7 +13,8 @@ def test_the_example_pipeline(tmp_path):
     from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatisticsList
 
     (tmp_path / "csv").mkdir()
-    pyarrow.csv.write_csv(logs.planted(rows=4000).drop_columns("twin"), tmp_path / "csv/log.csv")
+    log = logs.planted(rows=4000).drop_columns("twin")
+    log.to_pandas().to_csv(tmp_path / "csv/log.csv", index=False)
     command = [
         sys.executable,
         support.ROOT / "examples/own_tfx_pipeline.py",
