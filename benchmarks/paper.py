@@ -44,7 +44,7 @@ def ranks_by_cost_type(name: str, seed: int):
 
 def against_k(name: str, seed: int):
     """Tables 3 and 4."""
-    for k in (4, 24, 48, 12):
+    for k in (4, 48, 12):
         baselines = {} if k == 12 else NO_BASELINES
         run = Run.of(name, "Evaluator", seed=seed, select={"top_k": k}, baselines=baselines)
         found, selection = run.load(Evaluation, "Evaluator"), run.load(Selection, "Selector")

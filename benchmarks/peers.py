@@ -123,6 +123,6 @@ PEERS = {
     "Permutation": permutation,
     "Dropout-FR": dropout_fr,
     "DFS": dfs,
-    "FSCD as in the paper": paper_fscd,
+    "FSCD, weight 1/N": paper_fscd,
     "Sequential Attention": sequential_attention,
 }

@@ -1,8 +1,8 @@
 """One request's latency on one thread, through TensorFlow's C++ loader, which the server uses.
 
-100 simulated string fields of width 16 (60 user, 32 item, 8 cross) with 10 to 100,000 keys each,
-256-128 hidden units, and a catalogue of 100,000 items. Each form cycles through 20 requests, and
-the forms take turns, so that a noisy moment falls on all alike.
+100 simulated string fields (60 user, 32 item, 8 cross) with 10 to 100,000 keys each, and a
+catalogue of 100,000 items. Each form cycles through 20 requests, and the forms take turns, so that
+a noisy moment falls on all alike.
 """
 
 import subprocess
@@ -27,7 +27,7 @@ from fscd.schemas.learning import Architecture
 from tests.c_loader import Session
 from tests.support import to_examples
 
-WIDTH, HIDDEN, ITEMS = 16, [256, 128], 100_000
+ITEMS = 100_000
 SIDES = {
     f"{side}_{i}": side
     for side, count in [("user", 60), ("item", 32), ("cross", 8)]
@@ -36,6 +36,7 @@ SIDES = {
 SIZES = [10, 30, 30, 100, 100, 1000, 10_000, 100_000]
 KEYS = {name: [f"{key:x}" for key in range(SIZES[int(name.split("_")[1]) % 8])] for name in SIDES}
 
+WIDTH = flags.DEFINE_integer("width", 16, "Of each embedding. Hidden units are 16 and 8 times it.")
 SCORED_ROWS = flags.DEFINE_integer("scored_rows", 1_000_000, "Rows for `fscd score`.")
 random = np.random.default_rng(0)
 
@@ -45,12 +46,13 @@ def skewed(values: list[str], count: int) -> pa.Array:
 
 
 def export_all(folder: str, items: pa.Table) -> None:
+    width, hidden = WIDTH.value, [16 * WIDTH.value, 8 * WIDTH.value]
     fields = [
         Encoded(name=n, kind="categorical", side=s, wire="bytes", keys=KEYS[n])
         for n, s in SIDES.items()
     ]
     model = Ranker(
-        Encoding(fields=fields), ModelSpec(architecture=Architecture(width=WIDTH, hidden=HIDDEN))
+        Encoding(fields=fields), ModelSpec(architecture=Architecture(width=width, hidden=hidden))
     )
     inputs = inputs_of(model, Data(path="", label="click"))
     export(model, inputs, f"{folder}/plain")
@@ -60,9 +62,9 @@ def export_all(folder: str, items: pa.Table) -> None:
         item_id=item_id, fields=[f.but(in_catalogue=f.side == "item") for f in inputs.fields]
     )
     catalogue.rebuild(f"{folder}/plain", inputs, f"{folder}/items.parquet", f"{folder}/ours")
-    stock.export_examples_model(KEYS, WIDTH, HIDDEN, f"{folder}/stock")
+    stock.export_examples_model(KEYS, width, hidden, f"{folder}/stock")
     user = {name: keys for name, keys in KEYS.items() if SIDES[name] == "user"}
-    stock.export_two_tower(user, items["item_id"].to_pylist(), WIDTH, HIDDEN, f"{folder}/two_tower")
+    stock.export_two_tower(user, items["item_id"].to_pylist(), width, hidden, f"{folder}/two_tower")
 
 
 def request(sessions: dict[str, Session], items: pa.Table, count: int) -> dict:
@@ -100,7 +102,7 @@ def request(sessions: dict[str, Session], items: pa.Table, count: int) -> dict:
 def latencies(sessions: dict[str, Session], items: pa.Table, count: int) -> list[list[object]]:
     requests = [request(sessions, items, count) for _ in range(20 if count <= 1000 else 4)]
     times = {form: [] for form in requests[0]}
-    for _ in range(15):
+    for _ in range(10):
         for form, own in times.items():
             requests[-1][form]()
             own += [1e3 * timed(forms[form]) for forms in requests]

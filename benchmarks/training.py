@@ -1,7 +1,8 @@
 """Training rows per second: 39 fields of width 16, 256-128 hidden units, batches of 1,024.
 
 Ids are simulated and skewed. Ours come from the encoded files on disk, and are shuffled on the
-way. The baselines' come from memory. Each figure is the best of three passes, after a warm-up.
+way. The baselines' come from memory. The contenders take turns, and each figure is the best of
+five passes.
 """
 
 import itertools
@@ -23,43 +24,30 @@ from fscd.schemas.artifacts import ModelSpec, Split, Statistics
 from fscd.schemas.encoding import Encoded, Encoding
 from fscd.schemas.learning import Architecture, Training
 
-FIELDS, WIDTH, HIDDEN, BATCH, STEPS = 39, 16, [256, 128], 1024, 192
+FIELDS, WIDTH, HIDDEN, BATCH, STEPS = 39, 16, [256, 128], 1024, 128
+KEYS = (10_000, 34_000, 1_000_000, 10_000_000)
 
 
-def rate(run, steps: int = STEPS) -> float:
-    run()
-    return steps * BATCH / min(timed(run) for _ in range(3))
+def ours(ids: np.ndarray, label: np.ndarray, size: int, folder: str):
+    field = Encoded(name="", kind="categorical", wire="bytes").but(keys=[""] * (size - 2))
+    encoding = Encoding(fields=[field.but(name=f"f{index}") for index in range(FIELDS)])
+    columns = {name: ids[:, index] for index, name in enumerate(encoding.names)}
+    batches.write_part(f"{folder}/part.arrow", columns | {batches.LABEL: label})
+    store.save(Statistics(splits={"train": Split(parts={"part": len(label)})}, fields={}), folder)
+    feed = batches.Batches(folder, encoding, "train")
+    feed.part = feed.load  # Read the file anew in each pass, as for a log that memory can't hold.
+    model = Ranker(encoding, ModelSpec(architecture=Architecture(width=WIDTH, hidden=HIDDEN)))
+    stepper, stream = Stepper(model, Training(), len(label)), Stream(shuffled(feed, 0))
+    return lambda: advance(stepper, [stream], STEPS)
 
 
-def ours(ids: np.ndarray, label: np.ndarray, size: int) -> float:
-    keys = [""] * (size - 2)
-    fields = [
-        Encoded(name=f"f{i}", kind="categorical", wire="bytes").but(keys=keys)
-        for i in range(FIELDS)
-    ]
-    encoding = Encoding(fields=fields)
-    with tempfile.TemporaryDirectory() as folder:
-        columns = {field.name: ids[:, index] for index, field in enumerate(fields)}
-        batches.write_part(f"{folder}/part.arrow", columns | {batches.LABEL: label})
-        store.save(
-            Statistics(splits={"train": Split(parts={"part": len(label)})}, fields={}), folder
-        )
-        feed = batches.Batches(folder, encoding, "train")
-        feed.part = (
-            feed.load
-        )  # Read the file anew in each pass, as for a log that memory can't hold.
-        model = Ranker(encoding, ModelSpec(architecture=Architecture(width=WIDTH, hidden=HIDDEN)))
-        stepper, stream = Stepper(model, Training(), len(label)), Stream(shuffled(feed, 0))
-        return rate(lambda: advance(stepper, [stream], STEPS))
-
-
-def theirs(ids: np.ndarray, label: np.ndarray, size: int, optimizer, steps: int = STEPS) -> float:
+def theirs(ids: np.ndarray, label: np.ndarray, size: int, optimizer):
     model = stock.compiled(stock.model([size] * FIELDS, WIDTH, HIDDEN), optimizer)
-    rows = stock.batches(ids[: steps * BATCH], label[: steps * BATCH])
-    return rate(lambda: model.fit(rows, verbose=0), steps)
+    rows = stock.batches(ids, label)
+    return lambda: model.fit(rows, verbose=0)
 
 
-def matrix_products() -> float:
+def matrix_products():
     """The three products of each layer in a step, and nothing else."""
     sizes = [FIELDS * WIDTH, *HIDDEN, 1]
     xs = [tf.Variable(tf.random.normal([BATCH, size])) for size in sizes]
@@ -86,24 +74,29 @@ def matrix_products() -> float:
             ]
         return results
 
-    return rate(run)
+    return run
 
 
 def main(_: list[str]) -> None:
-    random, limit, table = np.random.default_rng(0), matrix_products(), []
+    random, adams = np.random.default_rng(0), keras.optimizers.legacy
     label = (random.random(STEPS * BATCH) < 0.3).astype(np.float32)
-    for keys in (10_000, 34_000, 1_000_000, 10_000_000):
-        size = keys // FIELDS
-        ids = (size ** random.random((len(label), FIELDS))).astype(np.int32)
-        own, others = ours(ids, label, size), ["", ""]
-        if keys in (34_000, 1_000_000):
-            adam = theirs(
-                ids, label, size, keras.optimizers.legacy.Adam(), 64 if keys > 10**5 else STEPS
-            )
-            adagrad = theirs(ids, label, size, keras.optimizers.legacy.Adagrad())
-            others = [f"{other:,.0f} ({own / other:.2f}×)" for other in (adam, adagrad)]
-        table.append([f"{keys:,}", f"{own:,.0f}", *others, f"{own / limit:.0%}"])
-    print_table(["keys", "ours", "stock Adam", "stock Adagrad", f"share of {limit:,.0f}"], table)
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {"limit": matrix_products()}
+        for keys in KEYS:
+            size = keys // FIELDS
+            given = (size ** random.random((len(label), FIELDS))).astype(np.int32), label, size
+            runs[keys, "ours"] = ours(*given, f"{folder}/{keys}")
+            for optimizer in (adams.Adam, adams.Adagrad) if keys in KEYS[1:3] else ():
+                runs[keys, optimizer.__name__] = theirs(*given, optimizer())
+        seconds = [[timed(run) for run in runs.values()] for _ in range(5)]
+    rate = dict(zip(runs, STEPS * BATCH / np.min(seconds, axis=0), strict=True))
+    table = []
+    for keys in KEYS:
+        own, others = rate[keys, "ours"], [rate.get((keys, name)) for name in ("Adam", "Adagrad")]
+        shown = [f"{other:,.0f} ({own / other:.2f}×)" if other else "" for other in others]
+        table.append([f"{keys:,}", f"{own:,.0f}", *shown, f"{own / rate['limit']:.0%}"])
+    limit = f"share of the products' {rate['limit']:,.0f}"
+    print_table(["keys", "ours", "stock Adam", "stock Adagrad", limit], table)
 
 
 if __name__ == "__main__":

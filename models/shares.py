@@ -5,7 +5,7 @@ computed once per request, and an item's can be stored in a catalogue. With `mlp
 term of the first layer's sum. With other networks it is the fields' embeddings.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -13,85 +13,49 @@ import tensorflow as tf
 from fscd.models.encoder import Encoder
 from fscd.models.networks import MLP
 from fscd.models.ranker import Ranker
-from fscd.schemas.encoding import MISSING, Encoded, Encoding
-
-# A per-candidate field with this many ids or fewer stores its embeddings already multiplied by the
-# first layer. Adding those rows up is faster than the product, while they stay in the cache.
-_MAX_PROJECTED_IDS = 1024
-
-
-class _Lookup(tf.Module):
-    """Some fields' encoders, with one table of a row for each of their ids."""
-
-    def __init__(self, fields: Sequence[Encoded], tables: Sequence[np.ndarray]) -> None:
-        super().__init__()
-        self.offsets = tuple(Encoding(fields=list(fields)).offsets[:-1])
-        self.names = tuple(field.name for field in fields)
-        self.encoders = list(map(Encoder, fields, self.offsets))
-        self.table = tf.Variable(np.concatenate(tables), trainable=False)
-
-    def ids(self, columns: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
-        return [encode(columns[n]) for n, encode in zip(self.names, self.encoders, strict=True)]
-
-    def summed(self, columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        """`[rows, table width]`, from single-valued fields."""
-        ids = tf.stack(self.ids(columns), axis=-1)
-        row = tf.range(tf.size(ids)) // len(self.names)
-        return tf.sparse.segment_sum(self.table, tf.reshape(ids, [-1]), row)
-
-    def joined(self, columns: Mapping[str, tf.Tensor], singles: int) -> tf.Tensor:
-        """`[rows, fields · width]`. The fields after the first `singles` are padded lists."""
-        ids, width = self.ids(columns), self.table.shape[1]
-        parts = []
-        if singles:
-            rows = tf.gather(self.table, tf.stack(ids[:singles], axis=-1))
-            parts.append(tf.reshape(rows, [-1, singles * width]))
-        for bag, offset in zip(ids[singles:], self.offsets[singles:], strict=True):
-            present = tf.cast(bag != offset + MISSING, tf.float32)[..., None]
-            count = tf.reduce_sum(present, axis=-2)
-            mean = tf.reduce_sum(tf.gather(self.table, bag) * present, axis=-2) / count
-            mean = tf.where(count > 0, mean, tf.gather(self.table, offset + MISSING))
-            parts.append(tf.reshape(mean, [-1, width]))
-        return tf.concat(parts, axis=1)
+from fscd.schemas.encoding import MISSING
 
 
 class Share(tf.Module):
-    """Some fields' part of the network's input, `[rows, size]`, from columns of any one shape."""
+    """Some fields' part of the network's input, `[rows, size]`, from columns of any one shape.
 
-    def __init__(self, model: Ranker, names: Sequence[str]) -> None:
+    Attributes:
+        places: Where the fields stand in the model's encoding.
+    """
+
+    def __init__(self, model: Ranker, names: Collection[str]) -> None:
         super().__init__()
-        fields, offsets = model.encoding.fields, model.encoding.offsets
-        table, additive = model.embedding.table.numpy(), isinstance(model.network, MLP)
-        self.places = tuple(i for i, field in enumerate(fields) if field.name in names)
-        embeddings = {i: table[offsets[i] : offsets[i + 1]] for i in self.places}
-        small = [
-            i
-            for i in self.places
-            if additive
-            and fields[i].side != "user"
-            and fields[i].kind != "multi"
-            and fields[i].size <= _MAX_PROJECTED_IDS
-        ]
-        rest = [i for i in self.places if i not in small]
-        self._singles = sum(fields[i].kind != "multi" for i in rest)
-        self._projected = self._plain = self._kernel = None
-        if additive:
-            kernel = model.network.first.kernel.numpy().reshape(len(fields), table.shape[1], -1)
-            self._kernel = tf.Variable(kernel[rest].reshape(-1, kernel.shape[2]), trainable=False)
-        if small:
-            projected = [embeddings[i] @ kernel[i] for i in small]
-            self._projected = _Lookup([fields[i] for i in small], projected)
-        if rest:
-            self._plain = _Lookup([fields[i] for i in rest], [embeddings[i] for i in rest])
+        own, starts = model.encoding.only(names), model.encoding.offsets
+        self.places = tuple(i for i, name in enumerate(model.encoding.names) if name in names)
+        self._names, self._offsets = tuple(own.names), tuple(own.offsets[:-1])
+        self._singles = sum(field.kind != "multi" for field in own.fields)
+        self._encoders = list(map(Encoder, own.fields, self._offsets))
+        table = model.embedding.table.numpy()
+        rows = np.concatenate([table[starts[i] : starts[i + 1]] for i in self.places])
+        self._table, self._kernel = tf.Variable(rows, trainable=False), None
+        if isinstance(model.network, MLP):
+            units = model.network.first.units
+            by_field = model.network.first.kernel.numpy().reshape(-1, table.shape[1], units)
+            kernel = by_field[list(self.places)].reshape(-1, units)
+            self._kernel = tf.Variable(kernel, trainable=False)
 
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        terms = []
-        if self._plain is not None:
-            joined = self._plain.joined(columns, self._singles)
-            terms.append(joined if self._kernel is None else joined @ self._kernel)
-        if self._projected is not None:
-            terms.append(self._projected.summed(columns))
-        return tf.add_n(terms)
+        ids = [encode(columns[n]) for n, encode in zip(self._names, self._encoders, strict=True)]
+        singles, width, parts = self._singles, self._table.shape[1], []
+        if singles:
+            rows = tf.gather(self._table, tf.stack(ids[:singles], axis=-1))
+            parts.append(tf.reshape(rows, [-1, singles * width]))
+        for bag, offset in zip(ids[singles:], self._offsets[singles:], strict=True):
+            parts.append(tf.reshape(self._mean(bag, offset + MISSING), [-1, width]))
+        joined = tf.concat(parts, axis=1)
+        return joined if self._kernel is None else joined @ self._kernel
+
+    def _mean(self, bag: tf.Tensor, missing: int) -> tf.Tensor:
+        """The mean embedding of padded lists. An empty list gives that of a missing value."""
+        present = tf.cast(bag != missing, tf.float32)[..., None]
+        count = tf.reduce_sum(present, axis=-2)
+        mean = tf.reduce_sum(tf.gather(self._table, bag) * present, axis=-2) / count
+        return tf.where(count > 0, mean, tf.gather(self._table, missing))
 
 
 def finish(

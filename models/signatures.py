@@ -21,6 +21,7 @@ from fscd.models.encoder import DTYPES, lookup_table, missing_value
 from fscd.models.ranker import Ranker
 from fscd.models.shares import Share, finish
 from fscd.schemas.artifacts import Input, Inputs
+from fscd.schemas.encoding import MISSING_ON_THE_WIRE
 
 Columns = Mapping[str, tf.Tensor]
 
@@ -102,7 +103,7 @@ class Servable(tf.Module):
 
     def _serving_default(self, columns: Columns) -> dict[str, tf.Tensor]:
         parsed = _parse(columns["examples"], self._parts()[1].fields)
-        return {"score": self._score(parsed)[:, 0]}
+        return {"score": self._score(parsed)[:-1, 0]}
 
     def _rank(self, columns: Columns) -> dict[str, tf.Tensor]:
         return {"score": self._score(columns)}
@@ -148,7 +149,15 @@ def _trace(function: Callable[[Columns], Any], specs: Mapping[str, tf.TensorSpec
 
 
 def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Columns:
-    """The columns that `rank` takes, with each example as a request of one candidate."""
+    """The columns that `rank` takes, with each example as a request of one candidate.
+
+    One more example follows the others. It has a value for every feature, so no column is empty.
+    """
+    filler = tf.train.Example()
+    for field in fields:
+        values = getattr(filler.features.feature[field.name], f"{field.wire}_list")
+        values.value.append(MISSING_ON_THE_WIRE[field.wire])
+    examples = tf.concat([examples, [filler.SerializeToString(deterministic=True)]], axis=0)
     # Every feature is read as a padded list, since a fixed length refuses an empty one.
     lists = tf.raw_ops.ParseExampleV2(
         serialized=examples,
@@ -166,7 +175,7 @@ def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Columns:
     columns = {}
     for field, values in zip(fields, lists, strict=True):
         if field.kind != "multi":
-            values = tf.pad(values, [[0, 0], [0, 1]], constant_values=missing_value(field))[:, 0]
+            values = tf.reshape(values, tf.shape(examples))
         elif field.delimiter and field.wire == "bytes":
             split = tf.strings.split(values, field.delimiter).merge_dims(1, 2)
             values = tf.strings.strip(split.to_tensor())

@@ -40,7 +40,7 @@ class Stepper:
         replicas = self._strategy.num_replicas_in_sync
         sizes: list[float] = [size]
         if gating and gating.holdout:
-            sizes = [size * (1 - gating.holdout), max(size * gating.holdout, _MIN_GATE_ROWS)]
+            sizes = [size * (1 - gating.holdout), max(size / 2, _MIN_GATE_ROWS)]
         self.part_sizes = [math.ceil(own / replicas) * replicas for own in sizes]
         self.batch_size = size
         self.pace = tf.Variable(1.0)
@@ -72,7 +72,6 @@ class Stepper:
             parts = [part._replace(ids=tf.gather(part.ids, singles, axis=1)) for part in parts]
         total = tf.constant(0.0)
         for number in tf.range(tf.size(parts[0].label) // self.part_sizes[0]):
-            tf.autograph.experimental.set_loop_options(parallel_iterations=1)
             share = self._strategy.run(self._step, (parts, bag_starts, number, only))
             total += self._strategy.reduce("sum", share, axis=None)
         return total

@@ -65,7 +65,7 @@ class Gating(Record):
     """The weight of the cost penalty, as a share of the base rate's entropy. `paper` is 1/N."""
     temperature: PositiveFloat = 0.1
     """t in the relaxed Bernoulli gate."""
-    learning_rate: PositiveFloat = 0.06
+    learning_rate: PositiveFloat = 0.08
     """Adam's step size for the gates."""
     holdout: Annotated[float, pydantic.Field(ge=0, le=0.5)] = 0.25
     """The share of training rows that teach the gates alone. With 0, as in the paper, a gate opens

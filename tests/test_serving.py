@@ -24,7 +24,7 @@ from fscd.components import releases, scoring
 from fscd.components.io import store
 from fscd.components.io.batches import Batches
 from fscd.components.io.weights import load_model
-from fscd.models import metrics, shares
+from fscd.models import metrics
 from fscd.schemas.artifacts import EXTRA, SOURCE, Inputs
 from fscd.schemas.data import Dialect
 from fscd.schemas.errors import InputError
@@ -123,14 +123,6 @@ def test_dcn_serves_what_it_learned(tmp_path):
         assert call(result.saved_model, name, inputs)["score"].ravel() == pytest.approx(
             trained_scores(result), abs=1e-5
         )
-
-
-def test_large_fields_which_are_not_projected_score_the_same(shop, monkeypatch):
-    model = load_model(f"{shop.saved_model}/{SOURCE}")
-    columns = {"item_id": tf.constant([["a1", "zz", ""]]), "bid": tf.constant([[0.1, np.nan, 1.5]])}
-    projected = shares.Share(model, list(columns))(columns).numpy()
-    monkeypatch.setattr(shares, "_MAX_PROJECTED_IDS", 0)
-    assert shares.Share(model, list(columns))(columns).numpy() == pytest.approx(projected, abs=1e-6)
 
 
 def test_the_export_holds_only_the_selected_fields(shop):
