@@ -30,7 +30,16 @@ def _axes(x: str, y: str) -> Axes:
 
 
 def _uri(axes: Axes) -> str:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 0.98), ncols=4, frameon=False, borderpad=0)
+    axes.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 0.98),
+        ncols=4,
+        frameon=False,
+        borderpad=0,
+        fontsize=9,
+        columnspacing=1,
+        handlelength=1.4,
+    )
     image = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "fscd"}):
         axes.figure.savefig(image, format="svg", metadata={"Date": None})  # type: ignore[union-attr]

@@ -33,8 +33,11 @@ def run(
         and live.release.model != registry.model_id(f"{model}/{SAVED_MODEL}")
     ):
         scored, before = predictions.read(evaluation), live.metrics().data
-        # A field that the live version lacks is held to its own training split.
-        usual = {name: statistics.fields[name].rates["train"] for name in names} | before.rates
+        # A field that the live version lacks is held to its own past. Training rows are no measure
+        # of unseen values, since the keys come from them.
+        past = {name: statistics.fields[name].rates for name in names}
+        usual = {n: r["train"].but(unseen=r["validation"].unseen) for n, r in past.items()}
+        usual |= before.rates
         checks += [
             _calibration(scored, serving),
             _row_count(data, before, serving),

@@ -1,6 +1,7 @@
 """The `fscd` command: its arguments. `commands` does the work."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -105,6 +106,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     from fscd.pipeline import commands, console
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack some characters.
     try:
         getattr(commands, arguments.command)(arguments)
     except (InputError, RejectedError, RunError, OSError) as error:

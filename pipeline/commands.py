@@ -124,7 +124,7 @@ def refresh(arguments: Namespace) -> None:
 
 
 def _cluster_output(config: Config, arguments: Namespace) -> str | None:
-    """`--output`, or else a folder on the volume."""
+    """`--output`, or else a folder on the volume. Without either, tasks use the pipeline root."""
     volume = config.kubeflow.volume
     if arguments.output:
         return store.absolute(arguments.output)
@@ -137,14 +137,12 @@ def compile(arguments: Namespace) -> None:
 
     output = _cluster_output(config, arguments)
     kfp_dag.write(config, arguments.image, output, store.absolute(arguments.file))
-    _say(f"Wrote {arguments.file}." + " Each run must give the `output` parameter." * (not output))
+    _say(f"Wrote {arguments.file}.")
 
 
 def submit(arguments: Namespace) -> None:
     config = load_config(arguments.config)
     output = _cluster_output(config, arguments)
-    if not output:
-        raise InputError("Tasks need a folder to share. Give --output URI, or set kubeflow.volume.")
     with console.quiet():
         from fscd.pipeline import submit
 

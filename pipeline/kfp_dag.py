@@ -16,7 +16,7 @@ from kfp import dsl, kubernetes, local
 
 from fscd.components.io import store
 from fscd.pipeline import graph
-from fscd.pipeline.kfp_tasks import pack
+from fscd.pipeline.kfp_tasks import PIPELINE, pack
 from fscd.pipeline.workspace import Workspace
 from fscd.schemas.config import Config
 from fscd.schemas.deployment import Kubeflow, Resources
@@ -44,7 +44,8 @@ def _component(name: str, parameters: list[str], returns: str, call: str, image:
 def _plan_component(steps: list[graph.Step], image: str) -> Any:
     names = ["config", "fields", "data", "budget", "serving", "output"]
     returns = ", ".join(f"('{step.name}', str)" for step in steps)
-    parameters, call = [f"{name}: str" for name in names], f"plan_task({', '.join(names)})"
+    parameters = [*(f"{name}: str" for name in names), "planned: Output[Artifact]"]
+    call = f"plan_task({', '.join(names)}, planned)"
     return _component("Plan", parameters, f" -> NamedTuple('Jobs', [{returns}])", call, image)
 
 
@@ -89,7 +90,7 @@ def build(config: Config, image: str, output: str | None) -> Any:
     paths = config.data.patterns()
 
     def pipeline(
-        output: str = output,  # type: ignore[assignment]
+        output: str = output or "",
         data: str = paths.get("all") or json.dumps(paths),
         budget: str = config.select.budget or "",
         serving: str = config.serving.path or "",
@@ -108,11 +109,9 @@ def build(config: Config, image: str, output: str | None) -> Any:
             _equip(task, config.kubeflow, step.name, step.trains)
             tasks[step.name], made[step.name] = task, task.outputs[step.output]
 
-    if output is None:
-        pipeline.__defaults__ = (pipeline.__defaults__ or ())[1:]  # The run must then give it.
     del pipeline.__annotations__["return"]
     try:
-        return dsl.pipeline(pipeline, name="fscd-prerank")
+        return dsl.pipeline(pipeline, name=PIPELINE)
     except ValueError as error:
         raise InputError(f"kubeflow: {error}") from None
 

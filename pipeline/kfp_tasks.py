@@ -15,7 +15,10 @@ from fscd.components.io import store
 from fscd.components.io.registry import REPORT
 from fscd.pipeline.execute import execute, reporting
 from fscd.schemas.config import Config
+from fscd.schemas.errors import InputError
 from fscd.schemas.results import MODELS, Metrics
+
+PIPELINE = "fscd-prerank"
 
 
 def pack(config: Config) -> tuple[str, str]:
@@ -26,7 +29,7 @@ def pack(config: Config) -> tuple[str, str]:
 
 
 def plan_task(
-    config: str, fields: str, data: str, budget: str, serving: str, output: str
+    config: str, fields: str, data: str, budget: str, serving: str, output: str, planned: Any
 ) -> tuple[str, ...]:
     """Applies the run's parameters, and returns each step's job."""
     from fscd.pipeline.loading import load_config
@@ -38,8 +41,17 @@ def plan_task(
         settings["data"]["path"] = json.loads(data) if data.startswith('{"') else data
         settings["select"]["budget"] = budget or None
         settings["serving"]["path"] = serving or None
-        jobs = plan(load_config(settings), store.absolute(output))
+        jobs = plan(load_config(settings), store.absolute(output or _beside(planned.uri)))
+        Path(planned.path).write_text(json.dumps(jobs, indent=1), encoding="utf-8")
         return collections.namedtuple("Jobs", list(jobs))(**jobs)  # type: ignore[misc]
+
+
+def _beside(uri: str) -> str:
+    """The output folder of a run that names none: beside the runs' folders in the pipeline root."""
+    root, found, _ = uri.replace("minio://", "s3://", 1).rpartition(f"/{PIPELINE}")
+    if not found:
+        raise InputError(f"The pipeline root can't be told from {uri}. Set the run's `output`.")
+    return f"{root}/fscd-output"
 
 
 def step_task(job: str, artifact: Any, metrics: Any = None, report: Any = None) -> None:

@@ -17,7 +17,7 @@ TOKEN = "FSCD_KUBEFLOW_TOKEN"
 def submit(
     config: Config,
     image: str,
-    output: str,
+    output: str | None,
     host: str,
     name: str,
     namespace: str | None = None,

@@ -66,7 +66,6 @@ def test_the_compiled_yaml_runs_and_agrees_with_tfx(tmp_path):
         "data": settings["data"]["path"],
         "budget": "50%",
         "serving": str(tmp_path / "live"),
-        "output": str(tmp_path / "kfp"),
     }
 
     def run_yaml():
@@ -74,7 +73,7 @@ def test_the_compiled_yaml_runs_and_agrees_with_tfx(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert (first := run_yaml()).returncode == 0, first.stdout[-3000:] + first.stderr[-3000:]
-    tfx, kfp = Result.load(tmp_path / "tfx"), Result.load(tmp_path / "kfp")
+    tfx, kfp = Result.load(tmp_path / "tfx"), Result.load(tmp_path / "kfp-root/fscd-output")
     assert (kfp.selection, kfp.metrics.pre_ranker.auc) == (
         tfx.selection,
         tfx.metrics.pre_ranker.auc,
@@ -90,7 +89,7 @@ def test_the_compiled_yaml_runs_and_agrees_with_tfx(tmp_path):
 
     again = run_yaml()
     assert re.findall(r"Executing task.*'(\w+)'", again.stdout) == ["plan", "validator", "pusher"]
-    assert Result.load(tmp_path / "kfp").metrics.status == "unchanged"
+    assert Result.load(tmp_path / "kfp-root/fscd-output").metrics.status == "unchanged"
     pq.write_table(logs.planted(rows=50).set_column(12, "click", [[0] * 50]), given["data"])
     assert "only one class" in run_yaml().stdout
 
@@ -104,7 +103,7 @@ def test_resources_types_and_caching_are_in_the_yaml(tmp_path):
         "data": "s3://logs/clicks",
         "budget": "6%",
         "serving": "",
-        "output": None,
+        "output": "",
     }
     assert {name for name, task in tasks.items() if not task["cachingOptions"]} == {
         "plan",

@@ -16,11 +16,23 @@ PARALLEL_CELLS = 40_000_000
 """From this size on, worker processes save more time than they take to start."""
 
 _LOCAL_RUNNERS = (None, "direct", "directrunner", "fnapirunner")
+_PACKAGE_FLAGS = (
+    "--sdk_container_image",
+    "--environment_",
+    "--extra_package",
+    "--setup_file",
+    "--requirements_file",
+)
 
 
 def _options(flags: Sequence[str], cells: float) -> PipelineOptions:
     runner = PipelineOptions(list(flags)).view_as(StandardOptions).runner
     if (runner and runner.lower()) not in _LOCAL_RUNNERS:
+        if not any(flag.startswith(_PACKAGE_FLAGS) for flag in flags):
+            raise InputError(
+                "beam: the workers need this package. Build the Dockerfile's `beam` stage, and "
+                "name it in --sdk_container_image or --environment_config."
+            )
         return PipelineOptions(list(flags))
     cores = len(os.sched_getaffinity(0))
     parallel = ["--direct_running_mode=multi_processing", f"--direct_num_workers={cores}"]
