@@ -23,7 +23,6 @@ def main(_: list[str]) -> None:
         "--help": ["--help"],
         "run, with a misspelt key": ["run", "wrong.yaml"],
         "demo": ["demo"],
-        "demo --runner kfp": ["demo", "--runner", "kfp", "--output", "kfp"],
         "init, 13,000 rows of 25": ["init", small, "--label", "Y", "-o", "small.yaml"],
         "init, KuaiRand": ["init", large, "--label", "is_click", "-o", "large.yaml"],
         "run, 13,000 rows of 25": ["run", "small.yaml", "--output", "small"],

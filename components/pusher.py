@@ -38,26 +38,17 @@ def run(
     measured, statistics = store.load(Evaluation, evaluation), store.load(Statistics, encoded)
     described, inputs = store.load(Examples, examples), store.load(Inputs, f"{saved_model}/{EXTRA}")
     release = Release(model=registry.model_id(saved_model), name=serving.name, keep=serving.keep)
-    own = Registry(f"{output}/serving")
-    watched = Registry(serving.path or own.root)
+    watched = Registry(serving.path or f"{output}/serving")
 
-    status, live = _status(verdict, watched, release), watched.live()
+    status, live = _status(verdict, watched, release), str(watched.live() or "")
+    if status == "pushed":
+        live = "{}/{}".format(*watched.place_for(inputs, serving.name))
+    notes = described.notes + statistics.notes + chosen.notes + inputs.notes + measured.notes
     metrics = Metrics(
-        **dict(measured)
-        | {
-            "notes": [
-                *described.notes,
-                *statistics.notes,
-                *chosen.notes,
-                *inputs.notes,
-                *measured.notes,
-            ]
-        },
+        **dict(measured.but(notes=notes)),
         saved_model=None,
         status=status,
-        live="{}/{}".format(*watched.place_for(inputs, serving.name))
-        if status == "pushed"
-        else live and str(live),
+        live=live or None,
         blessed=verdict.blessed,
         checks=verdict.checks,
         data=summarize(described, statistics, measured, chosen.selected),
@@ -68,13 +59,10 @@ def run(
     if last := store.load_if_there(Metrics, output):
         metrics = metrics.but(changes=list(changes.between(last, metrics)))
     page = report.render(metrics, chosen, store.load_if_there(Gates, gated), statistics.review)
-    metrics = metrics.but(
-        seconds=metrics.seconds | {"Pusher": round(time.monotonic() - started, 2)}
-    )
+    metrics = metrics.but(seconds=seconds | {"Pusher": round(time.monotonic() - started, 2)})
     store.save(chosen, out)
     store.write(f"{out}/{REPORT}", page)
     store.save(metrics, out)
-    results = {name: store.read(f"{out}/{name}") for name in RESULTS}
 
     if status == "rejected":
         folder = _keep_rejected(out, output, serving.keep)
@@ -82,36 +70,46 @@ def run(
         raise RejectedError(
             f"The model was rejected, and nothing was pushed.{failed}\nSee {folder}/{REPORT}"
         )
-    if status == "held":
+    place = _publish(saved_model, release, out, output, watched)
+    for name in RESULTS[:-1]:
+        store.write(f"{output}/{name}", store.read(f"{out}/{name}"))
+    store.save(metrics.but(saved_model=place), output)
+    _clean_up(output, place, watched, serving.keep)
+
+
+def _publish(model: str, release: Release, out: str, output: str, watched: Registry) -> str:
+    """Puts a blessed model in its places, and returns the one in the output folder."""
+    results = {name: store.read(f"{out}/{name}") for name in RESULTS}
+    if watched.is_held():
         place = f"held/{release.model}"
         if not store.exists(f"{output}/{place}/{registry.GRAPH}"):
-            registry.write_bundle(saved_model, f"{output}/{place}", release, results)
-    else:
-        with own.locked():
-            version = own.live()
-            if not version or not version.holds(release):
-                version = own.add(saved_model, release, results)
-            own.write_server_config()
-        place = f"serving/{version}"
-        if watched.root != own.root and _status(verdict, watched, release) != "held":
-            releases.push(version.folder, watched.root)
+            registry.write_bundle(model, f"{output}/{place}", release, results)
+        return place
+    own = Registry(f"{output}/serving")
+    with own.locked():
+        version = own.live()
+        if not version or not version.holds(release):
+            version = own.add(model, release, results)
+        own.write_server_config()
+    if watched.root != own.root:
+        releases.push(version.folder, watched.root, ends_hold=False)
+    return f"serving/{version}"
 
-    for name in RESULTS[:-1]:
-        store.write(f"{output}/{name}", results[name])
-    store.save(metrics.but(saved_model=place), output)
+
+def _clean_up(output: str, place: str, watched: Registry, keep: int) -> None:
     for name in store.entries(f"{output}/held"):
         if f"held/{name}" != place:
             registry.remove_bundle(f"{output}/held/{name}")
-    for folder in {own.root, watched.root}:
-        with Registry(folder).locked():
-            Registry(folder).prune(serving.keep)
+    for versions in map(Registry, {f"{output}/serving", watched.root}):
+        with versions.locked():
+            versions.prune(keep)
 
 
 def _status(verdict: Blessing, watched: Registry, release: Release) -> Status:
     live = watched.live()
     if not verdict.blessed:
         return "rejected"
-    if live and live.release.restores is not None:
+    if watched.is_held():
         return "held"
     return "unchanged" if live and live.holds(release) else "pushed"
 

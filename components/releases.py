@@ -9,15 +9,15 @@ from fscd.schemas.errors import InputError, listing
 from fscd.schemas.results import Metrics, Release
 
 
-def push(run: str, to: str) -> Version:
-    """Makes the very model that a run's results describe live, and ends any hold."""
+def push(run: str, to: str, ends_hold: bool = True) -> Version:
+    """Makes the very model that a run's results describe live, and returns the live version."""
     if (metrics := store.load_if_there(Metrics, run)) and not metrics.blessed:
         raise InputError(f"{run} was rejected, so it has no model to push.")
     model, target = registry.find_model(run), Registry(to)
     release = store.load(Release, f"{model}/{EXTRA}").but(restores=None)
     with target.locked():
         live = target.live()
-        if live and live.holds(release) and live.release.restores is None:
+        if live and (not ends_hold if target.is_held() else live.holds(release)):
             target.write_server_config()
             return live
         return target.add(model, release, registry.results_of(model))

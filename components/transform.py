@@ -17,7 +17,7 @@ from fscd.components.io.beam import Job
 from fscd.components.io.cells import key_hashes
 from fscd.components.io.columns import CellError, is_list
 from fscd.components.io.examples import read_part
-from fscd.schemas.artifacts import Examples
+from fscd.schemas.artifacts import Examples, Split
 from fscd.schemas.data import SPLITS
 from fscd.schemas.encoding import MISSING, UNSEEN, Encoded, Encoding
 from fscd.schemas.errors import InputError
@@ -77,7 +77,7 @@ def run(
     learned = _learn(log, settled, settings, Job(beam_args, f"{out}/scratch", cells))
     encoded = []
     for field, table in zip(settled, learned, strict=True):
-        encoded.append(_encoded(field, table, settings))
+        encoded.append(_encoded(field, table, settings, splits["train"]))
         if inferring and (reason := kinds.useless(encoded[-1], table, log.examples)):
             left_out[encoded.pop().name] = reason
     _require_some(encoded, left_out)
@@ -143,9 +143,10 @@ def _trim(
     yield key, (key[0], table if numeric else vocabulary.frequent(table, settings))
 
 
-def _encoded(field: Field, counts: pa.Table, settings: Vocabulary) -> Encoded:
+def _encoded(field: Field, counts: pa.Table, settings: Vocabulary, train: Split) -> Encoded:
     if field.kind == "numeric":
-        return Encoded(**dict(field), edges=vocabulary.edges(counts, settings.buckets))
+        clicks = min(train.positives, train.rows - train.positives)
+        return Encoded(**dict(field), edges=vocabulary.edges(counts, settings.buckets, clicks))
     return Encoded(**dict(field), keys=vocabulary.frequent(counts, settings)["values"].to_pylist())
 
 

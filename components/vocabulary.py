@@ -20,6 +20,9 @@ the same edges however the parts are shared out."""
 VALUES_PER_SHARD = 5_000_000
 """A field's values are counted in shards by hash, so no worker holds all its distinct values."""
 
+_MIN_BUCKETS = 4
+_CLICKS_PER_BUCKET = 40
+
 
 def count(
     values: pa.Array, field: Field, share: float, shards: int
@@ -70,12 +73,16 @@ def frequent(counts: pa.Table, settings: Vocabulary) -> pa.Table:
     return text.sort_by([("counts", "descending"), ("values", "ascending")])[: settings.max_keys]
 
 
-def edges(counts: pa.Table, buckets: int) -> list[float]:
-    """Quantile edges. A value that would fill a bucket, as 0 often does, gets one of its own."""
+def edges(counts: pa.Table, buckets: int, clicks: float = math.inf) -> list[float]:
+    """Quantile edges. A value that would fill a bucket, as 0 often does, gets one of its own.
+
+    With few `clicks` there are fewer buckets, since each has to learn its rate from its own.
+    """
     values, index = np.unique(counts["values"].to_numpy().astype(np.float32), return_inverse=True)
     mass = np.bincount(index, counts["counts"].to_numpy(), len(values))
     starts = np.ones(len(values), bool)
     if len(values) > buckets:
+        buckets = int(min(buckets, max(_MIN_BUCKETS, clicks / _CLICKS_PER_BUCKET)))
         heavy = mass >= 2 * mass.sum() / buckets
         light = np.where(heavy, 0, mass)
         spare = max(1, buckets - 2 * heavy.sum())

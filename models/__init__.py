@@ -1,9 +1,9 @@
-"""Layers, models and serving signatures. `Gate` and `field_cost` are the public names."""
+"""Layers, models and serving signatures. `Gate`, `field_cost` and `prior` are the public names."""
 
 import os
 from typing import TYPE_CHECKING, Any
 
-from fscd.schemas.cost import field_cost
+from fscd.schemas.cost import field_cost, prior
 
 # TFRS refuses Keras 3, and TensorFlow reads this when `tf.keras` is first used.
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
@@ -11,7 +11,7 @@ os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 if TYPE_CHECKING:
     from fscd.models.gate import Gate
 
-__all__ = ["Gate", "field_cost"]
+__all__ = ["Gate", "field_cost", "prior"]
 
 
 def __getattr__(name: str) -> Any:

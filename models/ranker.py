@@ -38,6 +38,7 @@ class Ranker(tfrs.Model):
         super().__init__()
         keras.utils.set_random_seed(seed)
         self.encoding, self.spec, self.gate = encoding, spec, gate
+        self.base_rate = 0.5
         shape = spec.architecture
         self.embedding = Embedding(encoding, shape.width, seed)
         if spec.two_tower:
@@ -98,6 +99,7 @@ class Ranker(tfrs.Model):
 
     def start_at(self, base_rate: float) -> None:
         """Sets the output's bias, so that training doesn't spend its first steps finding it."""
+        self.base_rate = base_rate
         biases = [w for w in self.network.trainable_weights if w.shape == [1]]
         if biases:
             biases[-1].assign([np.log(base_rate / (1 - base_rate))])

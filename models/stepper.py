@@ -45,7 +45,7 @@ class Stepper:
         self.batch_size = size
         self.pace = tf.Variable(1.0)
 
-        self._decay = settings.l2 / rows
+        self._decay = loss.decay(settings.l2, rows, model.base_rate)
         ids_per_step = size * len(model.encoding.fields)
         self._table = TableAdagrad(model.embedding.table, self._decay, ids_per_step)
         adam = keras.optimizers.legacy.Adam

@@ -16,7 +16,7 @@ class Vocabulary(Record):
     max_keys: PositiveInt = 5_000_000
     """The most keys that one field keeps, by frequency."""
     buckets: Annotated[int, pydantic.Field(ge=2, le=1024)] = 32
-    """The most quantile buckets for a numeric field."""
+    """The most quantile buckets for a numeric field. With few clicks, one for every 40."""
 
 
 class Architecture(Record):
@@ -49,7 +49,7 @@ class Training(Record):
     embedding_learning_rate: PositiveFloat = 0.1
     """Adagrad's step size for the embeddings."""
     l2: NonNegativeFloat = 5.0
-    """λ in the penalty (λ/N)(‖w‖² + ‖v‖²), for N training rows."""
+    """λ in the penalty (λ/N)(‖w‖² + ‖v‖²), for N training rows. It eases with few clicks."""
     max_epochs: PositiveInt = 20
     """The most passes over the training split."""
     patience: PositiveInt = 3

@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 # Cloud clients look for a metadata server unless they are told where it is.
 os.environ.update(
     TF_USE_LEGACY_KERAS="1",
+    # Tests run two at a time, and their models are too small to gain from more threads.
+    TF_NUM_INTRAOP_THREADS="1",
+    OPENBLAS_NUM_THREADS="1",
     TF_CPP_MIN_LOG_LEVEL="3",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="dummy",

@@ -1,5 +1,7 @@
 """The manual's examples run, and its generated pages are current."""
 
+import doctest
+import importlib
 import re
 import runpy
 import shlex
@@ -49,6 +51,14 @@ def test_each_command_is_valid():
         "push",
         "submit",
     }
+
+
+@pytest.mark.parametrize(
+    "name", ["schemas.cost", "models.gate", "models.rows", "models.signatures"]
+)
+def test_the_docstrings_examples_run(name):
+    failed, tried = doctest.testmod(importlib.import_module(f"fscd.{name}"))
+    assert (failed, tried > 0) == (0, True)
 
 
 def test_the_generated_pages_are_current():

@@ -76,12 +76,13 @@ def test_missing_unseen_and_real_values_stay_distinct():
     assert bags.to_pylist() == [[MISSING], [3, UNSEEN], [MISSING], [2]]
 
 
-def edges_of(values, buckets):
-    return vocabulary.edges(pa.Table.from_struct_array(pa.array(values).value_counts()), buckets)
+def edges_of(values, *limits):
+    return vocabulary.edges(pa.Table.from_struct_array(pa.array(values).value_counts()), *limits)
 
 
 def test_edges_are_quantiles_and_a_common_value_gets_its_own_bucket():
     assert edges_of(np.arange(100.0), 4) == [25, 50, 75]
+    assert edges_of(np.arange(100.0), 32, 200) == [20, 40, 60, 80]
     assert edges_of([7.0, 7, 7, 8, 9], 4) == [8, 9]
     assert edges_of([0.0] * 990 + list(range(1, 11)), 4) == [1, 6]
 

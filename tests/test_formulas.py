@@ -95,6 +95,8 @@ def test_loss():
     assert loss.l2(model.network.trainable_weights, 5 / 200).numpy() == pytest.approx(
         5 / 200 * squares, 1e-5
     )
+    assert loss.decay(5, 100_000, 0.5) == 5 / 100_000
+    assert loss.decay(5, 200, 0.5) == pytest.approx(5 * math.log(2) / 10_000)
     assert loss.cost_weight(Gating(cost_weight="paper"), Split(parts={"p": 200})) == 1 / 200
 
 

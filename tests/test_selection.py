@@ -244,6 +244,19 @@ def test_weights_keep_scores_calibrated_and_a_logged_score_stands_for_the_ranker
     assert result.metrics.ranker.parameters is None
 
 
+@pytest.mark.parametrize(("rows", "bias"), [(20_000, -5.6), (1000, -1)])
+def test_the_defaults_carry_to_one_percent_positives_and_to_a_tiny_log(rows, bias, tmp_path):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20, rows))
+    columns = {f"x{i}": column for i, column in enumerate(x)}
+    columns["click"] = logs.clicks(random, bias + 1.2 * x[0] - x[1])
+    pq.write_table(pa.table(columns), tmp_path / "log.parquet")
+    data = {"path": str(tmp_path / "log.parquet"), "label": "click"}
+    result = support.run({"data": data, "select": {"top_k": 2}}, tmp_path / "out")
+    assert set(result.selected) == {"x0", "x1"}
+    assert result.metrics.pre_ranker.auc > 0.72
+
+
 def test_a_model_that_learned_nothing_is_rejected(tmp_path):
     fields = {f"noise_{i}": {} for i in range(3)}
     with pytest.raises(RejectedError, match="beats the base rate: log loss is"):

@@ -109,6 +109,11 @@ class Registry:
     def live(self) -> Version | None:
         return next(reversed(self.versions()), None)
 
+    def is_held(self) -> bool:
+        """Whether a rollback keeps runs from pushing."""
+        live = self.live()
+        return live is not None and live.release.restores is not None
+
     def place_for(self, inputs: Inputs, name: str) -> tuple[str, int]:
         """The name and number of the next version. Other inputs get another name."""
         folders, ours = self._folders(), {v.name: v for v in self.versions()}
