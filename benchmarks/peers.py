@@ -1,5 +1,7 @@
 """Other ways to select fields. Each gives one or more scorings of the fields, high for good."""
 
+from unittest import mock
+
 import lightgbm
 import numpy as np
 import tensorflow as tf
@@ -12,7 +14,7 @@ from fscd.components.io.batches import Batches
 from fscd.models import metrics
 from fscd.models.ranker import Ranker
 from fscd.models.rows import Stream, shuffled
-from fscd.models.stepper import WARM_UP_STEPS, Stepper
+from fscd.models.stepper import Stepper
 from fscd.models.training import advance
 from fscd.schemas.artifacts import Gates, ModelSpec
 from fscd.schemas.learning import Architecture, Gating, Training
@@ -98,17 +100,22 @@ class _Attention(keras.layers.Layer):
 
 
 def sequential_attention(bench: Bench, seed: int) -> Scorings:
-    """The one-pass form of Yasuda et al., ICLR 2023, at two paces."""
-    return [_attend(bench, seed, steps) for steps in (30, 100)]
+    """The one-pass form of Yasuda et al., ICLR 2023, at three paces."""
+    paces = [(0, 60, 40), (128, 128, 30), (128, 128, 100)]
+    return [_attend(bench, seed, *pace) for pace in paces]
 
 
-def _attend(bench: Bench, seed: int, steps: int) -> list[float]:
+def _attend(bench: Bench, seed: int, wait: int, first: int, steps: int) -> list[float]:
+    """Attention learns after `wait` steps. After `first`, a field is fixed every `steps`."""
     count, attention = len(bench.names), _Attention(len(bench.names))
     model = Ranker(bench.encoding, ModelSpec(architecture=Architecture()), seed, attention)
     train = Batches(bench.encoded, bench.encoding, "train")
-    stepper = Stepper(model, Training(), sum(train.sizes), Gating(learning_rate=0.03, holdout=0))
+    with mock.patch("fscd.models.stepper.WARM_UP_STEPS", wait):
+        stepper = Stepper(
+            model, Training(), sum(train.sizes), Gating(learning_rate=0.03, holdout=0)
+        )
     stream, scores = Stream(shuffled(train, seed)), np.zeros(count)
-    advance(stepper, [stream], WARM_UP_STEPS)
+    advance(stepper, [stream], first)
     for place in range(1, 25):
         advance(stepper, [stream], steps)
         scores[np.argmax(attention.logits - 1e9 * attention.chosen)] = 1 / place

@@ -89,6 +89,16 @@ class Search:
         free = [n for n in self.candidates if n in names and n not in self.limits.keep]
         return sorted(free, key=lambda n: self.worth(names, n, self.limits.budget is not None))
 
+    def shrink(self, names: FieldSet) -> Iterator[FieldSet]:
+        """Ever cheaper sets, by dropping the least worthy fields but never the last orderer."""
+        while True:
+            orderers = names & self.limits.orderers
+            free = [name for name in self.weakest(names) if {name} != orderers]
+            if not free:
+                return
+            names -= set(free[: 1 + len(free) // 16])
+            yield names
+
     def neighbours(self, names: FieldSet) -> Iterator[FieldSet]:
         yield from self.refill(names)
         outside = [

@@ -43,7 +43,7 @@ def plan_task(
         settings["serving"]["path"] = serving or None
         jobs = plan(load_config(settings), store.absolute(output or _beside(planned.uri)))
         Path(planned.path).write_text(json.dumps(jobs, indent=1), encoding="utf-8")
-        return collections.namedtuple("Jobs", list(jobs))(**jobs)  # type: ignore[misc]
+        return collections.namedtuple("Jobs", list(jobs))(**jobs)
 
 
 def _beside(uri: str) -> str:
