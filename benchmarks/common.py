@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 from fscd.components.io import store
 from fscd.pipeline import load_config, simulate
@@ -90,6 +91,15 @@ def criteo_like(rows: int, numeric: int = 13, categorical: int = 26, seed: int =
         names = [f"{(key * 2654435761 + index) % 2**32:08x}" for key in distinct.tolist()]
         columns[f"C{index}"] = pa.array(names).take(place)
     return pa.table({"label": (random.logistic(size=rows) < logit).astype(np.int64), **columns})
+
+
+def append_csv(table: pa.Table, path: Path) -> None:
+    """Adds rows to a CSV file. Nothing is quoted, since stock TFX keeps a header's quotes."""
+    if not path.exists():
+        path.write_text(",".join(table.column_names) + "\n")
+    with path.open("ab") as file:
+        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+        pyarrow.csv.write_csv(table, file, options)
 
 
 def kinds_of(names: Iterable[str]) -> dict[str, dict[str, str]]:

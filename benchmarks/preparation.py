@@ -7,13 +7,13 @@ vocabularies with a floor of 10 and 32 quantile buckets.
 import statistics
 import tempfile
 import time
+from pathlib import Path
 
-import pyarrow.csv
 from absl import app, flags, logging
 from tfx import v1 as tfx
 from tfx.orchestration.portable import launcher
 
-from benchmarks.common import criteo_like, kinds_of, print_table, timed
+from benchmarks.common import append_csv, criteo_like, kinds_of, print_table, timed
 from fscd.components import example_gen, transform
 from fscd.schemas.data import Data
 from fscd.schemas.fields import Declared
@@ -66,9 +66,7 @@ def main(_: list[str]) -> None:
     logging.set_verbosity(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as root:
         table = criteo_like(ROWS.value)
-        pyarrow.csv.write_csv(
-            table, f"{folder}/log.csv", pyarrow.csv.WriteOptions(quoting_style="none")
-        )
+        append_csv(table, Path(folder, "log.csv"))
         runs = [ours(folder, table.column_names) for _ in range(3)]
         own = dict(
             zip(

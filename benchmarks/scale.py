@@ -12,10 +12,9 @@ import time
 from pathlib import Path
 
 import psutil
-import pyarrow.csv
 from absl import app, flags
 
-from benchmarks.common import NO_BASELINES, criteo_like, kinds_of, print_table
+from benchmarks.common import NO_BASELINES, append_csv, criteo_like, kinds_of, print_table
 
 CASES = flags.DEFINE_list(
     "cases",
@@ -29,12 +28,7 @@ def write_log(folder: Path, rows: int, fields: int, files: int) -> list[str]:
     chunk = min(rows // files, 10**7 // fields // 10**4 * 10**4)
     for number in range(rows // chunk):
         table = criteo_like(chunk, fields // 3, fields - fields // 3, seed=number)
-        path = folder / f"part-{number % files}.csv"
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-        if not path.exists():
-            path.write_text(",".join(table.column_names) + "\n")
-        with path.open("ab") as file:
-            pyarrow.csv.write_csv(table, file, options)
+        append_csv(table, folder / f"part-{number % files}.csv")
     return table.column_names
 
 

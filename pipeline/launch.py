@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -71,15 +72,18 @@ def _keep_log(log: str, place: str) -> None:
         store.copy(log, place)
 
 
-def _die_with_caller() -> None:
+def _die_with_caller(temporary: str) -> None:
     os.read(0, 1)  # Returns when the caller's end of the pipe closes.
+    shutil.rmtree(temporary, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 
 def _main(runner: str, config_file: str, output: str) -> None:
     from fscd.pipeline.execute import reporting
 
-    threading.Thread(target=_die_with_caller, daemon=True).start()
+    threading.Thread(
+        target=_die_with_caller, args=[os.path.dirname(config_file)], daemon=True
+    ).start()
     config = store.load_file(Config, config_file)
     with reporting("The run"):
         if runner == "worker":

@@ -63,7 +63,7 @@ class FileJournal:
     def record(self, history: list[Round], checkpoint: Callable[[], Checkpoint]) -> None:
         last = history[-1]
         progress.say(
-            f"{self._name}: epoch {last.epoch:.0f}, validation loss {last.validation_loss:.4f}"
+            f"{self._name}: epoch {last.epoch:.3g}, validation loss {last.validation_loss:.4f}"
         )
         self._write_log(history)
         if self._checkpoint and Cluster.from_environment().rank == 0:
