@@ -125,7 +125,12 @@ def test_a_failure_at_any_write_of_the_pusher_loses_nothing(live, monkeypatch):
 
 def test_a_second_run_is_refused_and_ctrl_c_ends_the_first(live):
     settings, folder = live
-    first = start(settings | {"seed": 60}, folder)
+    # A shell's background jobs ignore SIGINT, and would pass that on.
+    first = start(
+        settings | {"seed": 60},
+        folder,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     next(line for line in first.stdout if line.startswith("✓"))
     _, refusal = start(settings, folder).communicate()
     assert "Another run, or a step of one, is still using" in refusal
