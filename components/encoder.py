@@ -1,6 +1,7 @@
 """Applies the encoding in Arrow. `models/encoder.py` is its twin in TensorFlow."""
 
 import functools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from fscd.components.io import columns
 from fscd.components.io.cells import Cells, exact_text
 from fscd.components.io.columns import CellError, flags, is_list, lengths, refuse
 from fscd.schemas.encoding import FIRST, MISSING, MISSING_ON_THE_WIRE, UNSEEN, Encoded
+from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Field
 
 WIRE_TYPES = {"bytes": pa.string(), "int64": pa.int64(), "float": pa.float32()}
@@ -25,6 +27,17 @@ def to_wire(column: pa.Array, field: Field) -> pa.Array:
         refuse(lengths(column) > 1, column, "{} is a list, but the field's kind is not multi.")
         column = columns.as_scalars(column)
     return columns.each_value(column, functools.partial(_convert, field=field))
+
+
+def all_to_wire(stored: Mapping[str, pa.Array], fields: Sequence[Field]) -> dict[str, pa.Array]:
+    """`to_wire` for a part of the examples, whose rows no longer have a place in a file."""
+    wired = {}
+    for field in fields:
+        try:
+            wired[field.name] = to_wire(stored[field.name], field)
+        except CellError as error:
+            raise InputError(f"fields: in {field.name!r}, {error}") from None
+    return wired
 
 
 def _split(lists: pa.Array, delimiter: str | None) -> pa.Array:

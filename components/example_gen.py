@@ -7,7 +7,7 @@ format and order and of the number of workers.
 
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -27,8 +27,8 @@ from fscd.schemas.data import SPLITS, Data, GivenSplits
 from fscd.schemas.errors import InputError
 from fscd.schemas.profile import Profile
 
-PART_CELLS = 2**23
 _BYTES_PER_CELL = 5
+_WIDE = 256
 
 
 class _Rule(NamedTuple):
@@ -72,8 +72,9 @@ def run(
 
     progress.say(f"splitting {found.rows:,} rows")
     rule = _rule(found, data)
-    cells = found.rows * len(profiles) + found.list_values
-    bits = max(0, math.ceil(math.log2(cells / PART_CELLS)))
+    cells = found.rows * len(profiles) + found.extra_cells
+    # Each column of a part costs a fixed time, so a wide log's parts are up to twice as large.
+    bits = shuffle.bits_for(cells / np.clip(len(profiles) / _WIDE, 1, 2))
     unify = functools.partial(_unify, profiles=profiles, data=data)
     job = Job(beam_args, scratch, cells)
     spills = job.start(shuffle.Spill(uri, number=i) for i, uri in enumerate(sorted(found.spills)))
@@ -132,7 +133,7 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _write_parts(
-    element: tuple[int, Iterable[tuple[str, range]]], unify: shuffle.Unify, rule: _Rule, out: str
+    element: shuffle.Range, unify: shuffle.Unify, rule: _Rule, out: str
 ) -> Iterator[tuple[str, _Part]]:
     number, slices = element
     table, data = shuffle.read(slices, unify), rule.data

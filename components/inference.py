@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from fscd.components.encoder import to_tensor, to_wire
+from fscd.components.encoder import all_to_wire, to_tensor
 from fscd.components.io import examples, store
-from fscd.components.io.columns import CellError, is_list, lengths
+from fscd.components.io.columns import is_list, lengths
 from fscd.schemas.artifacts import EXTRA, Inputs
-from fscd.schemas.errors import InputError
 
 _BATCH_ROWS = 8192
 _BATCH_VALUES = 2**22
@@ -41,13 +40,5 @@ class Served:
 
     def score_split(self, folder: str, split: str, most: int) -> np.ndarray:
         """Scores the first rows of a split of the examples."""
-        scores = []
-        for columns in examples.read_split(folder, split, [f.name for f in self.fields], most):
-            wired = {}
-            for field in self.fields:
-                try:
-                    wired[field.name] = to_wire(columns[field.name], field)
-                except CellError as error:
-                    raise InputError(f"in {field.name!r}, {error}") from None
-            scores.append(self.score(wired))
-        return np.concatenate(scores)
+        parts = examples.read_split(folder, split, [field.name for field in self.fields], most)
+        return np.concatenate([self.score(all_to_wire(part, self.fields)) for part in parts])

@@ -11,6 +11,7 @@ import pyarrow as pa
 from fscd.components import labels, times
 from fscd.components.io import shuffle
 from fscd.components.io.cells import key_hashes, mix
+from fscd.components.io.columns import is_list
 from fscd.components.io.examples import TIME
 from fscd.components.io.readers import Block, Reader
 from fscd.components.io.sources import Source
@@ -22,12 +23,14 @@ from fscd.schemas.profile import Place, Profile
 RESERVED = "fscd:"
 ROW_HASH, SHARES_KEY = "fscd:row", "fscd:in_request"
 
+_CELL_BYTES = 32  # Any number fits, so the size of a log doesn't depend on its format.
+
 
 class Piece(NamedTuple):
     name: str
     split: str
     source: Source
-    row_groups: range | None
+    span: range | None
 
 
 class Intake(NamedTuple):
@@ -35,7 +38,8 @@ class Intake(NamedTuple):
 
     spills: tuple[str, ...] = ()
     rows: int = 0
-    list_values: int = 0
+    extra_cells: int = 0
+    """The room that lists and long texts take beyond one cell each."""
     positives: int = 0
     columns: dict[str, Profile] = {}
     headed_file: str | None = None
@@ -50,19 +54,19 @@ def open_log(source: Source, data: Data) -> Reader:
 
 
 def where(place: Place, data: Data) -> str:
-    return open_log(Source(place.file), data).where(place.row)
+    return open_log(Source(place.file), data).where(place)
 
 
 def pieces(element: tuple[int, tuple[str, Source]], data: Data) -> Iterator[Piece]:
     number, (split, source) = element
-    for index, row_groups in enumerate(open_log(source, data).pieces()):
-        yield Piece(f"{number}-{index}", split, source, row_groups)
+    for index, span in enumerate(open_log(source, data).pieces()):
+        yield Piece(f"{number}-{index}", split, source, span)
 
 
 def take_in(piece: Piece, data: Data, columns: list[str] | None, scratch: str) -> Iterator[Intake]:
     reader = open_log(piece.source, data)
     reader.require([(f"data.{key}", name) for key, name in data.roles()])
-    for number, block in enumerate(reader.blocks(columns, piece.row_groups)):
+    for number, block in enumerate(reader.blocks(columns, piece.span)):
         if len(block.rows):
             uri = f"{scratch}/block-{piece.name}-{number}.arrow"
             yield _spill(block, reader, data, piece.split, uri)
@@ -106,14 +110,20 @@ def _spill(block: Block, reader: Reader, data: Data, split: str, uri: str) -> In
     return Intake(
         spills=(uri,),
         rows=size,
-        list_values=sum(len(c.flatten()) for n, c in columns.items() if profiles[n].longest > 1),
+        extra_cells=sum(map(_extra_cells, columns.values())),
         positives=int(clicked.sum()),
         columns=profiles,
         headed_file=None if reader.format == "tfrecord" else file,
-        non_clicks={word: Place(file=file, row=int(block.rows[i])) for word, i in others.items()},
+        non_clicks={word: block.place(index) for word, index in others.items()},
         span=(time.min(), time.max()),
         dated=frozenset(np.unique(dated).tolist()),
     )
+
+
+def _extra_cells(column: pa.Array) -> int:
+    values = column.flatten() if is_list(column) else column
+    long_text = max(0, values.nbytes // _CELL_BYTES - len(values))
+    return long_text + len(values) * is_list(column)
 
 
 def merge(intakes: Iterable[Intake]) -> Intake:
@@ -130,7 +140,7 @@ def _merge_two(one: Intake, other: Intake) -> Intake:
     return Intake(
         one.spills + other.spills,
         one.rows + other.rows,
-        one.list_values + other.list_values,
+        one.extra_cells + other.extra_cells,
         one.positives + other.positives,
         columns,
         one.headed_file or other.headed_file,

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 
+import numpy as np
 import pyarrow as pa
 
 from fscd.components import intake, times
 from fscd.components.profiling import DELIMITERS
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.data import Data
-from fscd.schemas.encoding import Encoded
 from fscd.schemas.errors import InputError, suggestion
 from fscd.schemas.fields import Declared, Field, Kind, Wire
 from fscd.schemas.profile import Profile
@@ -160,18 +160,17 @@ def wire_of(kind: Kind, profile: Profile) -> Wire:
     return "int64" if whole and profile.storage != "string" else "bytes"
 
 
-def useless(field: Encoded, counts: pa.Table, examples: Examples) -> str | None:
-    """Why the counts of an inferred field's values show that it has nothing to teach."""
-    profile, rows = examples.columns[field.name], sum(s.rows for s in examples.splits.values())
-    counted = int(counts["counts"].to_numpy().sum())
-    if field.kind != "numeric":
-        if not field.keys:
+def useless(name: str, learned: pa.Table | np.ndarray, examples: Examples) -> str | None:
+    """Why an inferred field has nothing to teach, from its keys' counts or its sampled numbers."""
+    profile, rows = examples.columns[name], sum(s.rows for s in examples.splits.values())
+    if not isinstance(learned, np.ndarray):
+        if not len(learned):
             return "it is a row id, or too rare: no value repeats often enough to be learned"
-        constant = len(field.keys) == 1 and counted == examples.splits["train"].rows
+        constant = learned["count"][:2].to_pylist() == [examples.splits["train"].rows]
         return "it is constant" if constant else None
     if profile.low == profile.high and profile.present == rows and not profile.words:
         return "it is constant"
-    counts_rows = (profile.high or 0) - (profile.low or 0) < 2 * rows
-    if not profile.fractional and len(counts) == counted > (20 if counts_rows else 2000):
+    enough = 20 if (profile.high or 0) - (profile.low or 0) < 2 * rows else 2000
+    if not profile.fractional and len(np.unique(learned)) == len(learned) > enough:
         return "it is a row id: a whole number that never repeats"
     return None

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io.cells import Cells, hash_texts, mix
-from fscd.components.io.columns import UNREADABLE, as_text, flags, is_list, lengths
+from fscd.components.io.columns import UNREADABLE, as_text, flags, is_list, lengths, marks_in
 from fscd.components.io.readers import Block, Reader
-from fscd.schemas.profile import Place, Profile
+from fscd.schemas.profile import Profile
 
 TYPES = {
     "string": pa.string(),
@@ -31,7 +31,6 @@ def profile(name: str, block: Block, reader: Reader) -> tuple[Profile, np.ndarra
         return Profile(), nothing
     listed = is_list(column)
     cells = Cells(column.flatten() if listed else column)
-    rows = np.repeat(block.rows, lengths(column)) if listed else block.rows
     storage = next(name for name, kind in TYPES.items() if kind == cells.values.type)
     finite = cells.number[np.isfinite(cells.number)]
     is_number = cells.present & ~cells.is_word
@@ -47,18 +46,17 @@ def profile(name: str, block: Block, reader: Reader) -> tuple[Profile, np.ndarra
         high=float(finite.max()) if len(finite) else None,
     )
     if cells.is_word.any():
-        found = found.merge(_words(cells, rows, reader.source.uri)).but(present=found.present)
+        rows = np.repeat(block.rows, lengths(column)) if listed else block.rows
+        found = found.but(**_words(cells, block._replace(rows=rows)))
     hashes = (Cells(as_text(column)) if listed else cells).hashes(exact=False)
     return found, np.where(hashes == 0, 0, mix(hashes ^ hash_texts([name])))
 
 
-def _words(cells: Cells, rows: np.ndarray, file: str) -> Profile:
+def _words(cells: Cells, block: Block) -> dict[str, object]:
     words = cells.values.filter(cells.is_word)
     values = cells.by_row(np.arange(len(cells.values)))
     first = {
-        cells.values[index].as_py()[:60]: Place(
-            file=file, row=int(rows[(values == index).argmax()])
-        )
+        cells.values[index].as_py()[:60]: block.place((values == index).argmax())
         for index in np.flatnonzero(cells.is_word)[:4]
     }
 
@@ -67,11 +65,10 @@ def _words(cells: Cells, rows: np.ndarray, file: str) -> Profile:
             flags(pc.match_substring_regex(part, pattern)).all() for part in (words[:1], words)
         )
 
-    text = words.buffers()[2].to_pybytes()
     dates = all_match(_DATE)
-    return Profile(
-        words=first,
-        has_dates=dates,
-        has_words=not dates and not all_match(_DIGITS_AND_COMMAS),
-        delimiters=[delimiter for delimiter in DELIMITERS if delimiter.encode() in text],
-    )
+    return {
+        "words": first,
+        "has_dates": dates,
+        "has_words": not dates and not all_match(_DIGITS_AND_COMMAS),
+        "delimiters": marks_in(words, DELIMITERS),
+    }

@@ -1,9 +1,7 @@
 """Transform: learns the encoding from the training split, and applies it to every split."""
 
 import functools
-import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -11,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from fscd.components import kinds, screening, sides, vocabulary
-from fscd.components.encoder import Encoder, to_wire
-from fscd.components.io import batches, progress, store
+from fscd.components.encoder import Encoder, all_to_wire
+from fscd.components.io import batches, progress, shuffle, store
 from fscd.components.io.beam import Job
 from fscd.components.io.cells import key_hashes
-from fscd.components.io.columns import CellError, is_list
+from fscd.components.io.columns import is_list
 from fscd.components.io.examples import read_part
 from fscd.schemas.artifacts import Examples, Split
 from fscd.schemas.data import SPLITS
@@ -30,18 +28,12 @@ class _Log(NamedTuple):
     examples: Examples
 
     def read(
-        self, part: str, fields: list[Field], others: list[str]
+        self, part: str, fields: list[Field], others: Sequence[str] = ()
     ) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
         """The fields in their wire types, and all columns as they are stored."""
         names = [*(field.name for field in fields), *others]
         stored = read_part(f"{self.folder}/{part}.parquet", self.examples, names)
-        wired = {}
-        for field in fields:
-            try:
-                wired[field.name] = to_wire(stored[field.name], field)
-            except CellError as error:
-                raise InputError(f"fields: in {field.name!r}, {error}") from None
-        return wired, stored
+        return all_to_wire(stored, fields), stored
 
 
 class _Seen(NamedTuple):
@@ -76,10 +68,11 @@ def run(
     progress.say(f"counting the values of {len(settled):,} fields")
     learned = _learn(log, settled, settings, Job(beam_args, f"{out}/scratch", cells))
     encoded = []
-    for field, table in zip(settled, learned, strict=True):
-        encoded.append(_encoded(field, table, settings, splits["train"]))
-        if inferring and (reason := kinds.useless(encoded[-1], table, log.examples)):
-            left_out[encoded.pop().name] = reason
+    for field in settled:
+        if inferring and (reason := kinds.useless(field.name, learned[field.name], log.examples)):
+            left_out[field.name] = reason
+        else:
+            encoded.append(_encoded(field, learned[field.name], settings, splits["train"]))
     _require_some(encoded, left_out)
     store.save(Encoding(fields=encoded), f"{out}/scratch")
 
@@ -113,41 +106,57 @@ def _require_some(fields: list[Encoded], left_out: dict[str, str]) -> None:
         raise InputError(f"No column can be a field. List the ones to use under `fields`.{reasons}")
 
 
-def _learn(log: _Log, fields: list[Field], settings: Vocabulary, job: Job) -> list[pa.Table]:
-    """For each field, the counts of its frequent values, or of a sample of a numeric one's."""
-    counts = job.start(log.examples.splits["train"].parts) | job.flat_map(_count, log, fields)
-    summed = counts | beam.CombinePerKey(vocabulary.SumCounts())
-    shards = defaultdict(list)
-    for index, table in job.collect(summed | job.flat_map(_trim, fields, settings)):
-        shards[index].append(table)
-    return [pa.concat_tables(shards[index]) for index in range(len(fields))]
-
-
-def _count(part: str, log: _Log, fields: list[Field]) -> Iterator[tuple[tuple[int, int], pa.Table]]:
+def _learn(
+    log: _Log, fields: list[Field], settings: Vocabulary, job: Job
+) -> dict[str, pa.Table | np.ndarray]:
+    """For each field, the counts of its frequent values, or a sample of a numeric one's."""
+    numeric = [field for field in fields if field.kind == "numeric"]
+    keyed = [field for field in fields if field.kind != "numeric"]
     train = log.examples.splits["train"]
-    share, shards = (
-        train.parts[part] / train.rows,
-        math.ceil(train.rows / vocabulary.VALUES_PER_SHARD),
-    )
-    wired, _ = log.read(part, fields, [])
-    for index, field in enumerate(fields):
-        for shard, table in vocabulary.count(wired[field.name], field, share, shards):
-            yield (index, shard), table
+    parts = job.start(enumerate(train.parts))
+    samples = parts | job.flat_map(_sample, log, numeric)
+    spills = parts | job.flat_map(_count, log, keyed, job.scratch)
+    ranges = shuffle.into_ranges(spills, shuffle.bits_for(train.rows * len(keyed)), job.scratch)
+    counts = ranges | job.flat_map(_add_up, settings)
+    found = job.collect((samples, counts) | beam.Flatten())
+
+    summed = pa.concat_tables(own for own in found if isinstance(own, pa.Table))
+    tables = vocabulary.by_field(vocabulary.frequent(summed, settings), len(keyed))
+    sampled = zip(*(own for own in found if isinstance(own, list)), strict=True)
+    names = [field.name for field in keyed + numeric]
+    return dict(zip(names, [*tables, *map(np.concatenate, sampled)], strict=True))
 
 
-def _trim(
-    element: tuple[tuple[int, int], pa.Table], fields: list[Field], settings: Vocabulary
-) -> Iterator[tuple[tuple[int, int], tuple[int, pa.Table]]]:
-    key, table = element
-    numeric = fields[key[0]].kind == "numeric"
-    yield key, (key[0], table if numeric else vocabulary.frequent(table, settings))
+def _sample(
+    element: tuple[int, str], log: _Log, fields: list[Field]
+) -> Iterator[tuple[str, list[np.ndarray]]]:
+    part, train = element[1], log.examples.splits["train"]
+    wired, _ = log.read(part, fields)
+    yield part, [vocabulary.sample(own, train.parts[part] / train.rows) for own in wired.values()]
 
 
-def _encoded(field: Field, counts: pa.Table, settings: Vocabulary, train: Split) -> Encoded:
-    if field.kind == "numeric":
+def _count(
+    element: tuple[int, str], log: _Log, fields: list[Field], scratch: str
+) -> Iterator[shuffle.Spill]:
+    number, part = element
+    counts = vocabulary.count(list(log.read(part, fields)[0].values()))
+    spill = shuffle.Spill(f"{scratch}/counts-{number}.arrow", number=number)
+    shuffle.write(counts.append_column(shuffle.KEY, [vocabulary.hashes(counts)]), spill.uri)
+    yield spill
+
+
+def _add_up(element: shuffle.Range, settings: Vocabulary) -> Iterator[tuple[int, pa.Table]]:
+    number, slices = element
+    yield number, vocabulary.frequent(shuffle.read(slices), settings)
+
+
+def _encoded(
+    field: Field, learned: pa.Table | np.ndarray, settings: Vocabulary, train: Split
+) -> Encoded:
+    if isinstance(learned, np.ndarray):
         clicks = min(train.positives, train.rows - train.positives)
-        return Encoded(**dict(field), edges=vocabulary.edges(counts, settings.buckets, clicks))
-    return Encoded(**dict(field), keys=vocabulary.frequent(counts, settings)["values"].to_pylist())
+        return Encoded(**dict(field), edges=vocabulary.edges(learned, settings.buckets, clicks))
+    return Encoded(**dict(field), keys=learned["value"].to_pylist())
 
 
 @functools.lru_cache(maxsize=1)

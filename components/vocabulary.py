@@ -1,85 +1,74 @@
-"""Learns each field's keys or bucket edges from parts of the training split."""
+"""Learns each field's keys or bucket edges from parts of the training split.
 
+Counts are one table for all fields, of `field` (a number), `value` (text) and `count`, so the
+work has no fixed cost for each field and can be shuffled like any other rows.
+"""
+
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 
-import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.cells import Cells, exact_text
+from fscd.components.io.cells import exact_text, hash_texts, mix
 from fscd.components.io.columns import is_list
-from fscd.schemas.fields import Field
 from fscd.schemas.learning import Vocabulary
 
 SAMPLE_SIZE = 2**15
 """Edges come from an even sample of about this many values. Unlike a randomized sketch, it gives
 the same edges however the parts are shared out."""
 
-VALUES_PER_SHARD = 5_000_000
-"""A field's values are counted in shards by hash, so no worker holds all its distinct values."""
-
+_COUNTS = pa.schema({"field": pa.int32(), "value": pa.string(), "count": pa.int64()})
 _MIN_BUCKETS = 4
 _CLICKS_PER_BUCKET = 40
 
 
-def count(
-    values: pa.Array, field: Field, share: float, shards: int
-) -> Iterator[tuple[int, pa.Table]]:
-    """Tables of `values` and `counts`, by shard, for a part that holds a `share` of the rows."""
-    values = (values.flatten() if is_list(values) else values).drop_null()
-    if field.kind == "numeric":
-        values, shards = values[:: max(1, len(values) // math.ceil(SAMPLE_SIZE * share))], 1
-    table = pa.Table.from_struct_array(pc.value_counts(values))
-    if shards == 1:
-        yield 0, table
-        return
-    shard = Cells(table["values"].combine_chunks()).hashes(exact=True) % np.uint64(shards)
-    for index in range(shards):
-        yield index, table.filter(shard == index)
+def count(columns: Sequence[pa.Array]) -> pa.Table:
+    """How often each value occurs in each of some columns."""
+    tables = [_COUNTS.empty_table()]
+    for field, column in enumerate(columns):
+        values = (column.flatten() if is_list(column) else column).drop_null()
+        values, counts = pc.value_counts(values).flatten()
+        fields = np.full(len(values), field, np.int32)
+        tables.append(pa.table([fields, exact_text(values), counts], _COUNTS))
+    return pa.concat_tables(tables)
 
 
-class SumCounts(beam.CombineFn):
-    """Adds up tables of counts, merging them only as often as keeps the work linear."""
-
-    def create_accumulator(self) -> list[pa.Table]:
-        return []
-
-    def add_input(self, tables: list[pa.Table], table: pa.Table) -> list[pa.Table]:
-        tables = [*tables, table]
-        return self.compact(tables) if sum(map(len, tables)) > 3 * len(tables[0]) else tables
-
-    def merge_accumulators(self, accumulators: Iterable[list[pa.Table]]) -> list[pa.Table]:
-        return self.compact([table for tables in accumulators for table in tables])
-
-    def compact(self, tables: list[pa.Table]) -> list[pa.Table]:
-        if len(tables) < 2:
-            return tables
-        groups = pa.concat_tables(tables).group_by("values", use_threads=False)
-        summed = groups.aggregate([("counts", "sum")])
-        return [pa.table({"values": summed["values"], "counts": summed["counts_sum"]})]
-
-    def extract_output(self, tables: list[pa.Table]) -> pa.Table:
-        return self.compact(tables)[0]
+def hashes(counts: pa.Table) -> np.ndarray:
+    """Shuffle keys that bring the counts of one field's value together."""
+    return mix(hash_texts(counts["value"].to_numpy()) + counts["field"].to_numpy().astype("u8"))
 
 
 def frequent(counts: pa.Table, settings: Vocabulary) -> pa.Table:
-    """The values that become keys, as text, in an order that doesn't depend on their type."""
-    counts = counts.filter(pc.greater_equal(counts["counts"], settings.min_count))
-    text = pa.table(
-        {"values": exact_text(counts["values"].combine_chunks()), "counts": counts["counts"]}
-    )
-    return text.sort_by([("counts", "descending"), ("values", "ascending")])[: settings.max_keys]
+    """Adds up counts, and keeps the values that become keys: by field, the most frequent first."""
+    groups = counts.group_by(["field", "value"], use_threads=False)
+    summed = groups.aggregate([("count", "sum")]).rename_columns({"count_sum": "count"})
+    order = [("field", "ascending"), ("count", "descending"), ("value", "ascending")]
+    kept = summed.filter(pc.greater_equal(summed["count"], settings.min_count)).sort_by(order)
+    field = kept["field"].to_numpy()
+    return kept.filter(np.arange(len(kept)) - np.searchsorted(field, field) < settings.max_keys)
 
 
-def edges(counts: pa.Table, buckets: int, clicks: float = math.inf) -> list[float]:
+def by_field(counts: pa.Table, fields: int) -> list[pa.Table]:
+    """Cuts a result of `frequent` into a table for each field."""
+    bounds = np.searchsorted(counts["field"].to_numpy(), np.arange(fields + 1))
+    return [counts[start:stop] for start, stop in itertools.pairwise(bounds)]
+
+
+def sample(column: pa.Array, share: float) -> np.ndarray:
+    """A numeric column's part of the sample, if it holds this `share` of the rows."""
+    values = column.drop_null().to_numpy()
+    return values[:: max(1, len(values) // math.ceil(SAMPLE_SIZE * share))].copy()
+
+
+def edges(sampled: np.ndarray, buckets: int, clicks: float = math.inf) -> list[float]:
     """Quantile edges. A value that would fill a bucket, as 0 often does, gets one of its own.
 
     With few `clicks` there are fewer buckets, since each has to learn its rate from its own.
     """
-    values, index = np.unique(counts["values"].to_numpy().astype(np.float32), return_inverse=True)
-    mass = np.bincount(index, counts["counts"].to_numpy(), len(values))
+    values, mass = np.unique(sampled.astype(np.float32), return_counts=True)
     starts = np.ones(len(values), bool)
     if len(values) > buckets:
         buckets = int(min(buckets, max(_MIN_BUCKETS, clicks / _CLICKS_PER_BUCKET)))

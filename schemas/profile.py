@@ -14,7 +14,12 @@ class Place(Record):
     """A row of an input file, counted from 0 after the header."""
 
     file: str
-    row: int
+    offset: int = 0
+    """In a text file that is read in pieces: the byte from which rows are counted instead."""
+    row: int = 0
+
+    def order(self) -> tuple[str, int, int]:
+        return self.file, self.offset, self.row
 
 
 class Profile(Record):
@@ -51,7 +56,7 @@ class Profile(Record):
             storages = {"unreadable" if "unreadable" in storages else "text"}
         words: dict[str, Place] = {}
         found = [*self.words.items(), *other.words.items()]
-        for word, place in sorted(found, key=lambda pair: (pair[1].file, pair[1].row)):
+        for word, place in sorted(found, key=lambda pair: pair[1].order()):
             words.setdefault(word, place)
         bounds = [b for p in (self, other) for b in (p.low, p.high) if b is not None]
         flags = ("tfrecord", "has_numbers", "fractional", "id_like", "has_words", "has_dates")

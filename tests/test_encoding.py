@@ -1,5 +1,7 @@
 """What Transform learns, and that training and serving apply it alike."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,14 +10,15 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fscd.components import encoder, vocabulary
-from fscd.components.io import store
+from fscd.components import encoder, transform, vocabulary
+from fscd.components.io import shuffle, store
 from fscd.components.io.columns import normalize
 from fscd.models.encoder import Encoder
 from fscd.schemas.artifacts import Statistics
 from fscd.schemas.data import Dialect
 from fscd.schemas.encoding import FIRST, MISSING, UNSEEN, Encoded, Encoding
 from fscd.schemas.errors import InputError
+from fscd.schemas.fields import Declared
 from fscd.schemas.learning import Vocabulary
 from tests import logs, support
 
@@ -41,16 +44,15 @@ def test_training_and_serving_give_a_value_the_same_id(data):
     field = Encoded(
         name="f", kind=kind, wire=wire, missing=data.draw(st.sampled_from([[], ["-1", "?"]]))
     )
-    [(_, counts)] = vocabulary.count(in_training(seen, field), field, share=1, shards=1)
+    trained = in_training(seen, field)
     if kind == "numeric":
-        field = field.but(edges=vocabulary.edges(counts, buckets=4))
+        field = field.but(edges=vocabulary.edges(vocabulary.sample(trained, 1), buckets=4))
         edges = np.float32(field.edges)
         near = [edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)]
         others += np.concatenate(near).tolist() if wire == "float" else []
     else:
-        field = field.but(
-            keys=vocabulary.frequent(counts, Vocabulary(min_count=1))["values"].to_pylist()
-        )
+        counts = vocabulary.frequent(vocabulary.count([trained]), Vocabulary(min_count=1))
+        field = field.but(keys=counts["value"].to_pylist())
     field = Encoded.model_validate_json(field.model_dump_json())
 
     raw = [*seen, *others]
@@ -77,7 +79,7 @@ def test_missing_unseen_and_real_values_stay_distinct():
 
 
 def edges_of(values, *limits):
-    return vocabulary.edges(pa.Table.from_struct_array(pa.array(values).value_counts()), *limits)
+    return vocabulary.edges(np.array(values), *limits)
 
 
 def test_edges_are_quantiles_and_a_common_value_gets_its_own_bucket():
@@ -108,14 +110,22 @@ def test_the_encoding_comes_from_the_training_split_alone_with_a_floor(tmp_path)
     assert statistics["void"].rates["train"].missing == 1
 
 
-def test_counting_in_shards_gives_the_same_keys(tmp_path, monkeypatch):
-    pq.write_table(logs.planted(rows=3000), tmp_path / "log.parquet")
-    whole = support.prepare(tmp_path / "log.parquet", tmp_path / "whole", logs.PLANTED_FIELDS, 2)
-    monkeypatch.setattr(vocabulary, "VALUES_PER_SHARD", 500)
-    sharded = support.prepare(
-        tmp_path / "log.parquet", tmp_path / "sharded", logs.PLANTED_FIELDS, 2
-    )
-    assert store.load(Encoding, whole) == store.load(Encoding, sharded)
+@pytest.mark.parametrize("range_cells", [2**23, 600])
+def test_keys_are_the_most_frequent_values_however_the_counts_are_shuffled(
+    range_cells, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(shuffle, "BITS", 2)
+    monkeypatch.setattr(shuffle, "RANGE_CELLS", range_cells)
+    random = np.random.default_rng(0)
+    log = {name: random.zipf(1.3, 3000) for name in "ab"} | {"click": random.integers(0, 2, 3000)}
+    pq.write_table(pa.table(log), tmp_path / "log.parquet")
+    train = support.ingest(tmp_path / "log.parquet", tmp_path / "examples")["train"]
+    fields = dict.fromkeys("ab", Declared(kind="categorical"))
+    settings = Vocabulary(min_count=2, max_keys=40)
+    transform.run(str(tmp_path / "examples"), str(tmp_path / "encoded"), fields, settings)
+    for field in store.load(Encoding, str(tmp_path / "encoded")).fields:
+        counts = Counter(map(str, train[field.name]))
+        assert field.keys == sorted(counts, key=lambda key: (-counts[key], key))[:40]
 
 
 def test_a_user_field_that_varies_within_a_request_is_refused_by_name(tmp_path):

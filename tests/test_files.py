@@ -11,8 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fscd.components.io import store
+from fscd.components.io import delimited, readers, shuffle, store
+from fscd.components.io.sources import Source
 from fscd.pipeline import load_config
+from fscd.schemas.artifacts import Examples
+from fscd.schemas.data import Dialect
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared
@@ -183,6 +186,47 @@ def test_a_clear_refusal(name, tmp_path):
     content, data, message = REFUSED[name]
     with pytest.raises(InputError, match=message):
         prepared(tmp_path, content, **data)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(readers, "PIECE_BYTES", 400)
+    monkeypatch.setattr(delimited, "_SCAN_BYTES", 37)
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff", "Exported today\n\n"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n\r\n"])
+def test_a_large_file_is_read_in_pieces_that_never_cut_a_quoted_cell(
+    start, line_end, clean, small_pieces, tmp_path
+):
+    assert result(prepared(tmp_path, start + text(lineterminator=line_end))) == clean
+    assert len(readers.Reader(Source(str(tmp_path / "log")), Dialect(), HEADER).pieces()) > 3
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("x,cheap,n,0", r"row 401 \(line 403\), column 'price': 'cheap'"),
+        ("x,1,n,", r"row 401 \(line 403\), column 'click'"),
+        ("x,1,0", "line 403: 3 cells"),
+        ('x,1,"n,0', "line 403: a stray quote"),
+    ],
+)
+def test_a_fault_in_a_later_piece_has_its_place_in_the_whole_file(
+    row, message, small_pieces, tmp_path
+):
+    rows = "x,1,n,0\nx,2,n,1\n" * 100
+    with pytest.raises(InputError, match=message):
+        prepared(tmp_path, f"{','.join(HEADER)}\n{rows}\n{rows}{row}\n{rows}")
+
+
+def test_long_texts_make_smaller_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(shuffle, "RANGE_CELLS", 1000)
+    parts = []
+    for size in (1, 1000):
+        prepared(tmp_path, text(changed(2, lambda note, size=size: note * size)))
+        parts.append(store.load(Examples, f"{tmp_path}/examples").splits["train"].parts)
+    assert len(parts[0]) == 1 < len(parts[1])
 
 
 def test_a_list_past_the_limit_is_refused(tmp_path):

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fscd.components import example_gen
 from fscd.components.io import readers, shuffle, store
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.encoding import Encoding
@@ -133,7 +132,7 @@ def test_a_log_that_takes_several_shuffle_passes_loses_nothing(tmp_path, monkeyp
     expected = ingest(path, tmp_path / "small", request="request")
     monkeypatch.setattr(shuffle, "BITS", 2)
     monkeypatch.setattr(readers, "BLOCK_CELLS", 3000)
-    monkeypatch.setattr(example_gen, "PART_CELLS", 1500)
+    monkeypatch.setattr(shuffle, "RANGE_CELLS", 1500)
     found = ingest(path, tmp_path / "large", request="request")
     assert len(store.load(Examples, str(tmp_path / "large")).splits["train"].parts) > 16
     for split, rows in expected.items():

@@ -51,7 +51,7 @@ class Job:
     """
 
     def __init__(self, flags: Sequence[str], scratch: str, cells: float) -> None:
-        self._folder = f"{scratch}/{uuid.uuid4().hex}"
+        self.scratch, self._folder = scratch, f"{scratch}/{uuid.uuid4().hex}"
         self._pipeline = beam.Pipeline(options=_options(flags, cells))
 
     def start(self, elements: Iterable[Any]) -> beam.PCollection:

@@ -5,12 +5,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.columns import as_text, flags, is_list
+from fscd.components.io.columns import as_text, flags, is_list, marks_in
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _WHOLE = r"^(0|-?[1-9]\d{0,18})(\.0*)?$"
 _ID_LIKE = r"^(0\d+|-?\d{16,})$"
 _TRUTHS = pa.array(["false", "False", "FALSE", "true", "True", "TRUE"])
+_BITS = pa.array([0.0, 0.0, 0.0, 1.0, 1.0, 1.0])
 _INT64_MAX = str(2**63 - 1)
 
 
@@ -48,22 +49,32 @@ class Cells:
     def _parse(self) -> None:
         text = self.values
         try:
+            text[:16].cast(pa.float64())  # Arrow is slow to fail on many values.
             numbers = text.cast(pa.float64())
         except pa.ArrowInvalid:
             numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
-            truths = pc.divide(pc.index_in(text, _TRUTHS), 3).cast(pa.float64())
-            numbers = pc.coalesce(numbers.cast(pa.float64()), truths)
+            numbers = pc.coalesce(
+                numbers.cast(pa.float64()), _BITS.take(pc.index_in(text, _TRUTHS))
+            )
         self.number = numbers.to_numpy(zero_copy_only=False)
         self.is_word = self.present & flags(numbers.is_null())
-        self.is_whole, self.whole = np.zeros(len(text), bool), np.zeros(len(text), np.int64)
 
-        places = np.flatnonzero(self.number == np.floor(self.number))
-        text = text.take(places)
+        # Most whole numbers are short and plain, and so are what their float prints as.
+        self.is_whole, self.whole = _whole(np.where(np.abs(self.number) < 1e15, self.number, 0.5))
+        places = np.flatnonzero(self.is_whole)
+        printed = pa.array(self.whole[places]).cast(pa.string())
+        self.is_whole[places] = flags(pc.equal(printed, text.take(places)))
+        others = np.flatnonzero((self.number == np.floor(self.number)) & ~self.is_whole)
+        if len(others):
+            self._parse_whole(others)
+
+    def _parse_whole(self, places: np.ndarray) -> None:
+        text = self.values.take(places)
         self.id_like[places] = flags(pc.match_substring_regex(text, _ID_LIKE))
         exact = flags(pc.match_substring_regex(text, _WHOLE))
-        digits = text.filter(exact)
-        if pc.any(pc.match_substring(digits, ".")).as_py():
-            digits = pc.replace_substring_regex(digits, r"\.0*$", "")
+        if not exact.any():
+            return
+        digits = pc.list_element(pc.split_pattern(text.filter(exact), "."), 0)
         size = pc.ascii_ltrim(digits, "-")
         fits = flags(pc.or_(pc.less(pc.binary_length(size), 19), pc.less_equal(size, _INT64_MAX)))
         places = places[exact][fits]
@@ -89,7 +100,7 @@ class Cells:
             wordy = self.present if exact else self.is_word | self.id_like
             places = np.flatnonzero(wordy & ~self.is_whole)
             text = self.values.take(places)
-            if not exact:
+            if not exact and marks_in(text, ",; "):
                 text = pc.replace_substring_regex(text, "[,; ]+", "|")
             hashes[places] = hash_texts(text.to_numpy(zero_copy_only=False))
         return self.by_row(np.where(self.present, hashes, 0))
@@ -122,6 +133,8 @@ def exact_text(values: pa.Array) -> pa.Array:
     """Numbers as text, with whole ones in plain digits even if they were stored as floats."""
     if values.type == pa.string():
         return values
+    if values.type == pa.int64():
+        return values.cast(pa.string())
     cells = Cells(values)
     digits = pa.array(cells.whole, mask=~cells.is_whole).cast(pa.string())
     return pc.coalesce(digits, values.cast(pa.string()))

@@ -37,7 +37,13 @@ def is_list(column: pa.Array) -> bool:
 
 
 def flags(mask: pa.Array) -> np.ndarray:
-    return mask.fill_null(False).to_numpy(zero_copy_only=False)
+    return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
+
+
+def marks_in(text: pa.Array, marks: str) -> list[str]:
+    """Which of some ASCII characters occur in a column of text that is not a slice of another."""
+    joined = text.buffers()[2].to_pybytes()
+    return sorted(mark for mark in marks if mark.encode() in joined)
 
 
 def lengths(lists: pa.Array) -> np.ndarray:
@@ -55,7 +61,11 @@ def lists_of(values: pa.Array, sizes: np.ndarray) -> pa.Array:
 
 
 def as_lists(column: pa.Array) -> pa.Array:
-    return column if is_list(column) else lists_of(column.drop_null(), flags(column.is_valid()))
+    if is_list(column):
+        return column
+    if not column.null_count:
+        return pa.ListArray.from_arrays(np.arange(len(column) + 1, dtype=np.int32), column)
+    return lists_of(column.drop_null(), flags(column.is_valid()))
 
 
 def as_scalars(lists: pa.Array) -> pa.Array:

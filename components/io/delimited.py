@@ -22,6 +22,7 @@ from fscd.schemas.fields import MAX_CELL_BYTES, MAX_COLUMNS
 SNIFFED = ",;\t|"
 _MAX_ROW_BYTES = 4 * 2**20
 _SAMPLE_LINES = 100
+_SCAN_BYTES = 2**20
 
 Opener = Callable[[], pa.NativeFile]
 
@@ -135,12 +136,44 @@ class Delimited:
     def line_of(self, row: int) -> int:
         return next(itertools.islice(self.rows(), row, None))[0]
 
+    def pieces(self, count: int) -> list[range]:
+        """Up to `count` runs of bytes that hold whole rows. Empty if that can't be proved."""
+        if self.dialect.encoding != "utf-8":
+            return []
+        with self.opener() as file:
+            starts, size = self._row_starts(file), file.size()
+        if not starts:
+            return []
+        cuts = {starts[len(starts) * number // count] for number in range(1, count)}
+        return list(itertools.starmap(range, itertools.pairwise(sorted({0, *cuts, size}))))
+
+    def _row_starts(self, stream: pa.NativeFile) -> list[int] | None:
+        """The offsets of some rows, evenly spread. None if a quote may be stray.
+
+        No quote is stray if each opens or closes a cell, or is one of two.
+        """
+        is_edge = np.isin(np.arange(256), list(f'{self.layout.separator}"\r\n'.encode()))
+        blocks = itertools.chain(iter(lambda: stream.read(_SCAN_BYTES), b""), [b"\n"])
+        text, count, end, starts = b"\n", 0, 0, []
+        for block in blocks:
+            text, end = text[-2:] + block.removeprefix(codecs.BOM_UTF8), end + len(block)
+            codes = np.frombuffer(text, np.uint8)
+            quotes = np.flatnonzero((codes[1:-1] == ord('"')) & self.dialect.quoted) + 1
+            opening, closing = quotes[count % 2 :: 2], quotes[1 - count % 2 :: 2]
+            if not (is_edge[codes[opening - 1]].all() and is_edge[codes[closing + 1]].all()):
+                return None
+            newline = text.find(b"\n", 1, -2)
+            if newline > 0 and (count + np.searchsorted(quotes, newline)) % 2 == 0:
+                starts.append(end - len(text) + newline + 1)
+            count += len(quotes)
+        return None if count % 2 else starts
+
     def _check(self) -> None:
         for _ in self.rows():
             pass
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """The rows, with every cell as text."""
+    def batches(self, piece: range | None = None) -> Iterator[pa.RecordBatch]:
+        """The rows, or those of one of the `pieces`, with every cell as text."""
         separator, names, skipped = self.layout
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(
@@ -150,14 +183,14 @@ class Delimited:
         if not names or next(self.rows(), None) is None:
             return
         with self.opener() as stream:
-            if self.dialect.quoted and not _quotes_pair_up(stream, separator):
+            if self.dialect.quoted and not piece and self._row_starts(stream) is None:
                 self._check()  # Arrow would swallow the rows after a stray quote.
         try:
             yield from pyarrow.csv.open_csv(
-                self.opener(),
+                self.opener().get_stream(piece.start, len(piece)) if piece else self.opener(),
                 pyarrow.csv.ReadOptions(
                     column_names=names,
-                    skip_rows=skipped,
+                    skip_rows=0 if piece and piece.start else skipped,
                     encoding=self.dialect.encoding,
                     block_size=_MAX_ROW_BYTES,
                     use_threads=False,
@@ -175,21 +208,6 @@ class Delimited:
         except (pa.ArrowInvalid, UnicodeError):
             self._check()
             raise
-
-
-def _quotes_pair_up(stream: pa.NativeFile, separator: str) -> bool:
-    """A quick proof that no quote is stray: each opens or closes a cell, or is one of two."""
-    is_edge = np.isin(np.arange(256), list(f'{separator}"\r\n'.encode()))
-    blocks = itertools.chain(iter(lambda: stream.read(2**20), b""), [b"\n"])
-    carried, count = b"\n", 0
-    for block in blocks:
-        text = np.frombuffer(carried + block.removeprefix(codecs.BOM_UTF8), np.uint8)
-        quotes = np.flatnonzero(text[1:-1] == ord('"')) + 1
-        opening, closing = quotes[count % 2 :: 2], quotes[1 - count % 2 :: 2]
-        if not (is_edge[text[opening - 1]].all() and is_edge[text[closing + 1]].all()):
-            return False
-        carried, count = text[-2:].tobytes(), count + len(quotes)
-    return count % 2 == 0
 
 
 def _sniff(lines: list[str]) -> str:

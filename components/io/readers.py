@@ -6,6 +6,7 @@ row has several values. Whatever means "no value" is null. A column of any other
 """
 
 import contextlib
+import math
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -21,9 +22,12 @@ from fscd.components.io.sources import Source
 from fscd.schemas.data import Dialect
 from fscd.schemas.errors import InputError, listing, suggestion
 from fscd.schemas.fields import MAX_COLUMNS
+from fscd.schemas.profile import Place
 
 BLOCK_CELLS = 2**22
-_BLOCK_BYTES = 2**26
+PIECE_BYTES = 2**26
+_BLOCK_BYTES = 2**27
+_WIDE_BLOCK_ROWS = 2**14
 _GZIP = b"\x1f\x8b"
 
 
@@ -32,7 +36,11 @@ class Block(NamedTuple):
 
     columns: dict[str, pa.Array]
     rows: np.ndarray
-    """Each row's number in the file."""
+    """Each row's number, counted from `start`."""
+    start: Place
+
+    def place(self, index: int) -> Place:
+        return self.start.but(row=int(self.rows[index]))
 
 
 class Reader:
@@ -80,16 +88,19 @@ class Reader:
             ) from None
 
     @contextlib.contextmanager
-    def placing(self, block: Block | np.ndarray, column: str) -> Iterator[None]:
+    def placing(self, block: Block, column: str) -> Iterator[None]:
         """Adds the file, the row and the column to an error about a cell."""
         try:
             yield
         except CellError as error:
-            row = (block.rows if isinstance(block, Block) else block)[error.index]
-            raise InputError(f"{self.where(int(row))}, column {column!r}: {error}") from None
+            where = self.where(block.place(error.index))
+            raise InputError(f"{where}, column {column!r}: {error}") from None
 
-    def where(self, row: int) -> str:
-        line = f" (line {self.text.line_of(row)})" if self.text else ""
+    def where(self, place: Place) -> str:
+        row, line = place.row, ""
+        if self.text:
+            row += sum(map(len, self.text.batches(range(place.offset)))) if place.offset else 0
+            line = f" (line {self.text.line_of(row)})"
         return f"{self.source.uri}, row {row + 1}{line}"
 
     def names(self) -> list[str] | None:
@@ -116,10 +127,13 @@ class Reader:
                 raise InputError(f"{key}: {self.source.uri} has no column {name!r}. {hint}")
 
     def pieces(self) -> list[range | None]:
-        """Parts that can be read apart: runs of a Parquet file's row groups, or else the whole."""
-        if self.format != "parquet":
-            return [None]
+        """Parts that can be read apart: row groups, bytes of plain text, or None for the whole."""
         with self._explained():
+            if self.text and not self._gzipped:
+                count = math.ceil(store.info(self.source.uri).size / PIECE_BYTES)
+                return [*(self.text.pieces(count) if count > 1 else [])] or [None]
+            if self.format != "parquet":
+                return [None]
             meta = pq.read_metadata(store.reader(self.source.uri))
         count = meta.num_row_groups
         step = max(1, count * 4 * BLOCK_CELLS // max(1, meta.num_rows * meta.num_columns))
@@ -131,17 +145,19 @@ class Reader:
         """The file's rows in order, with those of `columns` that it has."""
         with self._explained():
             first, tables = self._tables(columns, piece)
+            start = Place(file=self.source.uri, offset=piece.start if piece and self.text else 0)
             for table in _gathered(tables):
                 if table.num_columns > MAX_COLUMNS:
                     raise InputError(f"{self.source.uri} has more than {MAX_COLUMNS:,} columns.")
-                yield self._normal(table, np.arange(first, first + len(table)), columns)
+                block = Block({}, np.arange(first, first + len(table)), start)
+                yield self._filled(block, table, columns)
                 first += len(table)
 
     def _tables(
         self, columns: Collection[str] | None, piece: range | None
     ) -> tuple[int, Iterator[pa.Table]]:
         if self.text:
-            return 0, (pa.Table.from_batches([batch]) for batch in self.text.batches())
+            return 0, (pa.Table.from_batches([batch]) for batch in self.text.batches(piece))
         if self.format == "tfrecord":
             from fscd.components.io import tfrecord
 
@@ -157,24 +173,24 @@ class Reader:
         first = sum(meta.row_group(index).num_rows for index in range(piece.start))
         return first, (pa.Table.from_batches([batch]) for batch in batches)
 
-    def _normal(self, table: pa.Table, rows: np.ndarray, columns: Collection[str] | None) -> Block:
+    def _filled(self, block: Block, table: pa.Table, columns: Collection[str] | None) -> Block:
         names = [name.strip() for name in table.column_names]
         if len(set(names)) < len(names):
             twice = {name for name in names if names.count(name) > 1}
             raise InputError(f"{self.source.uri}: more than one column is named {listing(twice)}.")
         if self.text and self.label in names:
-            table, rows = _without_blank_rows(table, rows, names.index(self.label))
+            table, rows = _without_blank_rows(table, block.rows, names.index(self.label))
+            block = block._replace(rows=rows)
         arrays = dict(zip(names, table.columns, strict=True))
         for name, value in self.source.partitions:
-            arrays.setdefault(
-                name, pa.chunked_array([pa.repeat(pa.scalar(value, "string"), len(rows))])
-            )
-        normal = {}
+            repeated = pa.repeat(pa.scalar(value, "string"), len(table))
+            arrays.setdefault(name, pa.chunked_array([repeated]))
         for name, column in arrays.items():
             if name and (columns is None or name in columns):
-                with self.placing(rows, name):
-                    normal[name] = normalize(column.combine_chunks(), self.dialect, bool(self.text))
-        return Block(normal, rows)
+                with self.placing(block, name):
+                    whole = column.combine_chunks()
+                    block.columns[name] = normalize(whole, self.dialect, bool(self.text))
+        return block
 
 
 def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -182,7 +198,8 @@ def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     waiting: list[pa.Table] = []
     cells = size = 0
     for table in tables:
-        full = cells >= BLOCK_CELLS or size >= _BLOCK_BYTES
+        most = np.clip(_WIDE_BLOCK_ROWS * table.num_columns, BLOCK_CELLS, 4 * BLOCK_CELLS)
+        full = cells >= most or size >= _BLOCK_BYTES
         if waiting and (full or table.schema != waiting[0].schema):
             yield pa.concat_tables(waiting)
             waiting, cells, size = [], 0, 0

@@ -18,8 +18,11 @@ from fscd.components.io import store
 
 KEY = "fscd:key"
 BITS = 6
+RANGE_CELLS = 2**23
 
 Unify = Callable[[pa.Table], pa.Table]
+Range = tuple[int, Iterable[tuple[str, range]]]
+"""A range's number, and the batches of each spill that hold its rows."""
 
 
 class Spill(NamedTuple):
@@ -29,6 +32,15 @@ class Spill(NamedTuple):
     prefix: int = 0
     depth: int = 0
     number: int = 0
+
+
+def bits_for(cells: float) -> int:
+    """How many bits of the key cut this many cells into ranges that a worker can hold."""
+    return math.ceil(math.log2(max(1, cells / RANGE_CELLS)))
+
+
+def _as_it_is(table: pa.Table) -> pa.Table:
+    return table
 
 
 def write(table: pa.Table, uri: str, depth: int = 0) -> None:
@@ -42,7 +54,7 @@ def write(table: pa.Table, uri: str, depth: int = 0) -> None:
             writer.write_batch(batch.slice(start, stop - start))
 
 
-def read(slices: Iterable[tuple[str, range]], unify: Unify) -> pa.Table:
+def read(slices: Iterable[tuple[str, range]], unify: Unify = _as_it_is) -> pa.Table:
     """The rows of some batches of some spills. `unify` gives all their tables one schema."""
     alike: list[list[pa.Table]] = []
     for uri, batches in slices:
@@ -50,14 +62,17 @@ def read(slices: Iterable[tuple[str, range]], unify: Unify) -> pa.Table:
             reader = pa.ipc.open_file(file)
             table = pa.Table.from_batches(map(reader.get_batch, batches), reader.schema)
         same = next((tables for tables in alike if tables[0].schema == table.schema), None)
-        alike.append([table]) if same is None else same.append(table)
+        if same is None:
+            alike.append([table])
+        else:
+            same.append(table)
     return pa.concat_tables(unify(pa.concat_tables(tables)) for tables in alike)
 
 
 def into_ranges(
-    spills: beam.PCollection, bits: int, scratch: str, unify: Unify
+    spills: beam.PCollection, bits: int, scratch: str, unify: Unify = _as_it_is
 ) -> beam.PCollection:
-    """Pairs of a range's number, of 2**bits, and the slices that hold its rows."""
+    """Each `Range` of the 2**bits."""
     for level in range(1, math.ceil(bits / BITS)):
         spills = (
             spills
