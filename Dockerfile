@@ -15,6 +15,9 @@ RUN pip install --no-cache-dir --no-deps /tmp/fscd \
     && rm -r /tmp/fscd /tmp/requirements.txt \
     && useradd --create-home --uid 1000 fscd
 
+# Kubeflow stages artifacts in these folders. Before release 2.3 it doesn't mount them itself.
+RUN install --directory --owner fscd /gcs /minio /s3
+
 ENV TF_USE_LEGACY_KERAS=1
 USER 1000
 WORKDIR /home/fscd

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components import kinds, sides
-from fscd.components.encoder import to_tensor, to_wire
+from fscd.components.encoder import all_to_wire, to_tensor
 from fscd.components.export import export
 from fscd.components.io import examples as examples_io
 from fscd.components.io import sources, store
@@ -106,7 +106,7 @@ def _varying(inputs: Inputs, item_id: Input, examples: str) -> list[str]:
     names = [item_id.name, *(field.name for field in fields)]
     parts = list(examples_io.read_split(examples, "train", names, _CHECKED_ROWS))
     columns = {name: pa.concat_arrays([part[name] for part in parts]) for name in names}
-    wired = {field.name: to_wire(columns[field.name], field) for field in fields}
+    wired = all_to_wire(columns, fields)
     return [
         f"{name!r} varies per item in the log (see {item_id.name} {key}), but the catalogue holds "
         "one value. If it changes often, remove it from the table to make it an input."

@@ -91,11 +91,7 @@ class Estimates:
         stream = Stream(shuffled(train, seed))
         for pace, epochs in _SCHEDULE:
             stepper.pace.assign(pace)
-            advance(
-                stepper,
-                [stream],
-                epochs * epoch,
-            )
+            advance(stepper, [stream], epochs * epoch)
 
         most = min(_VALIDATION_ROWS, _VALIDATION_CELLS // len(limits.costs.own))
         rows = sample(Batches(encoded, encoding, "validation"), most)

@@ -25,13 +25,10 @@ def push(run: str, to: str, ends_hold: bool = True) -> Version:
 
 def _serving_folder(path: str) -> Registry:
     """The serving folder at `path`, or that of the run or the model name which is there."""
-    parent, _, name = path.rpartition("/")
-    for root in (path, f"{path}/serving"):
-        if Registry(root).versions():
-            return Registry(root)
-    if any(version.name == name for version in Registry(parent).versions()):
-        return Registry(parent)
-    raise InputError(f"{path} holds no versions that fscd pushed. Give the serving folder.")
+    versions = registry.versions_in(path) or registry.versions_in(f"{path}/serving")
+    if not versions:
+        raise InputError(f"{path} holds no versions that fscd pushed. Give the serving folder.")
+    return Registry(versions[0].folder.removesuffix(f"/{versions[0]}"))
 
 
 def rollback(path: str, number: int | None = None) -> tuple[Version, Version]:

@@ -126,7 +126,8 @@ class Servable(tf.Module):
 
 def warm_up_inputs(inputs: Inputs) -> dict[str, dict[str, tf.Tensor]]:
     """A request for each signature in which every value is missing, so it holds no one's data."""
-    requests = {"serving_default": {"examples": tf.fill([_WARM_UP_CANDIDATES], b"")}}
+    # A server refuses to load a model whose warm-up batch is larger than its own batches.
+    requests = {"serving_default": {"examples": tf.constant([b""])}}
     for name, fields in arguments(inputs).items():
         requests[name] = {f.tensor: tf.fill(_sample_shape(f), missing_value(f)) for f in fields}
     return requests

@@ -16,6 +16,8 @@ os.environ.update(
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     GCE_METADATA_HOST="127.0.0.1:9",
     GCE_METADATA_IP="127.0.0.1:9",
+    GCE_METADATA_ROOT="127.0.0.1:9",
+    CLOUD_STORAGE_EMULATOR_ENDPOINT="http://127.0.0.1:9",
     KUBECONFIG=os.devnull,
 )
 settings.register_profile(

@@ -201,6 +201,7 @@ def test_warm_up_requests_run_and_hold_only_missing_values(shop):
             "nan",
             str(-(2**63)),
         }
+        assert {len(array) for array in inputs.values()} == {1}, "it must fit any server's batches"
         assert np.isfinite(
             call(shop.saved_model, request.model_spec.signature_name, inputs)["score"]
         ).all()

@@ -159,10 +159,8 @@ class Registry:
                     f"model_version_policy {{ specific {{ versions: {version.number} }} }}"
                 )
             entries.append("  config {\n" + "".join(f"    {line}\n" for line in lines) + "  }\n")
-        uri, text = (
-            f"{self.root}/models.config",
-            f"{_HEADER}model_config_list {{\n{''.join(entries)}}}\n",
-        )
+        uri = f"{self.root}/models.config"
+        text = f"{_HEADER}model_config_list {{\n{''.join(entries)}}}\n"
         if store.exists(uri) and not store.read(uri).startswith(_HEADER.encode()):
             uri = f"{self.root}/fscd-models.config"  # The other file is the user's own.
         if not store.exists(uri) or store.read(uri) != text.encode():
@@ -185,14 +183,19 @@ class Registry:
             remove_bundle(version.folder)
 
 
+def versions_in(path: str) -> list[Version]:
+    """The versions in a serving folder, or in the folder of one model name."""
+    root, _, name = path.rpartition("/")
+    return Registry(path).versions() or [v for v in Registry(root).versions() if v.name == name]
+
+
 def find_model(path: str) -> str:
     """The SavedModel that a path stands for: itself, a run's model, or a folder's live version."""
     if store.exists(f"{path}/{GRAPH}") and store.exists(f"{path}/{EXTRA}/{Inputs.FILE}"):
         return path
     if (metrics := store.load_if_there(Metrics, path)) and metrics.saved_model:
         return f"{path}/{metrics.saved_model}"
-    root, _, name = path.rpartition("/")
-    versions = Registry(path).versions() or [v for v in Registry(root).versions() if v.name == name]
+    versions = versions_in(path)
     if not versions:
         raise InputError(
             f"{path} is not a run's output folder, a serving folder or a version in one."

@@ -33,12 +33,10 @@ def find(pattern: str, key: str) -> list[Source]:
         root = posixpath.dirname(root)
         rest = pattern[len(root) :].lstrip("/")
     names = []
-    for top, entry in store.entries(root).items():
+    for top, is_file in store.entries(root).items():
         # Only folders that can hold a match are walked.
         if glob.globmatch(top, rest.partition("/")[0], flags=glob.GLOBSTAR):
-            names += (
-                [top] if entry.is_file else [f"{top}/{n}" for n in store.files(f"{root}/{top}")]
-            )
+            names += [top] if is_file else [f"{top}/{n}" for n in store.files(f"{root}/{top}")]
     outputs = tuple(name.split(f"{WORK_FOLDER}/")[0] for name in names if f"{WORK_FOLDER}/" in name)
     outputs = tuple({folder or f"{WORK_FOLDER}/" for folder in outputs})
     matches = glob.globfilter(names, [rest, f"{rest}/**"], flags=glob.GLOBSTAR)

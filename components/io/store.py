@@ -60,18 +60,25 @@ def same_file(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
-def entries(folder: str, recursive: bool = False) -> dict[str, fs.FileInfo]:
-    """What a folder holds, by relative path and in order. Nothing, if it is not a folder."""
+def _listing(folder: str, recursive: bool) -> dict[str, fs.FileInfo]:
     filesystem, path = locate(folder)
     if info(folder).type != fs.FileType.Directory:
         return {}
     found = filesystem.get_file_info(fs.FileSelector(path, True, recursive))
-    return dict(sorted((posixpath.relpath(entry.path, path), entry) for entry in found))
+    return {posixpath.relpath(entry.path, path): entry for entry in found}
+
+
+def entries(folder: str) -> dict[str, bool]:
+    """The names in a folder, in order, and whether each is a file. Nothing, if it is no folder."""
+    # On Google's store Arrow lists only the subfolders that have a marker, so it must go deep.
+    found = _listing(folder, recursive=folder.startswith("gs://"))
+    names = sorted({path.partition("/")[0] for path in found})
+    return {name: name in found and found[name].is_file for name in names}
 
 
 def files(folder: str) -> list[str]:
-    """The relative path of every file under a folder."""
-    return [name for name, entry in entries(folder, recursive=True).items() if entry.is_file]
+    """The relative path of every file under a folder, in order."""
+    return sorted(path for path, entry in _listing(folder, True).items() if entry.is_file)
 
 
 def reader(uri: str) -> pa.NativeFile:
@@ -138,7 +145,9 @@ def remove(uri: str) -> None:
     filesystem, path = locate(uri)
     kind = info(uri).type
     if kind == fs.FileType.Directory:
-        filesystem.delete_dir(path)
+        # On Google's store Arrow ends by deleting the folder's marker, which may not exist.
+        with contextlib.suppress(FileNotFoundError):
+            filesystem.delete_dir(path)
     elif kind == fs.FileType.File:
         filesystem.delete_file(path)
 

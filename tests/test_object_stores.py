@@ -1,0 +1,147 @@
+"""A whole run on a real S3 server and on an emulator of Google's store, both on loopback."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pyarrow.parquet as pq
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from pyarrow import fs
+
+from fscd.components.io import locks, registry, store
+from fscd.pipeline import Result
+from fscd.schemas.errors import InputError
+from tests import logs, support
+
+
+def eventually(attempt):
+    for _ in range(60):
+        with contextlib.suppress(OSError):
+            return attempt()
+        time.sleep(0.5)
+    return attempt()
+
+
+@contextlib.contextmanager
+def serving(command, port):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            eventually(lambda: socket.create_connection(("127.0.0.1", port)).close())
+            yield
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    weed, folder = support.program("weed"), tmp_path_factory.mktemp("s3")
+    keys = {"accessKey": "dummy", "secretKey": "dummy"}
+    identity = {
+        "name": "test",
+        "credentials": [keys],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    names = [
+        f"{service}.port{kind}"
+        for service in ("s3", "master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, support.free_ports(8), strict=True))
+    command = [
+        weed,
+        "server",
+        f"-dir={folder}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-s3",
+        f"-s3.config={folder}/s3.json",
+    ]
+    command += [
+        "-master.volumeSizeLimitMB=64",
+        "-master.telemetry=false",
+        "-s3.port.iceberg=0",
+        "-volume.max=50",
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    with serving(command, ports["s3.port"]), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", endpoint)
+        client = fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True)
+        eventually(lambda: client.create_dir("bucket/log"))
+        yield
+
+
+@pytest.fixture(scope="module")
+def gs(tmp_path_factory):
+    [port], folder = support.free_ports(1), tmp_path_factory.mktemp("gs")
+    key = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    account = {"type": "service_account", "client_email": "dummy@example.com"}
+    account |= {"private_key": key.decode(), "token_uri": "http://127.0.0.1:9"}
+    (folder / "key.json").write_text(json.dumps(account))
+    command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host=127.0.0.1"]
+    command += [f"--port={port}", "--in-memory", "--default-bucket=bucket"]
+    with serving(command, port), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLOUD_STORAGE_EMULATOR_ENDPOINT", f"http://127.0.0.1:{port}")
+        patch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(folder / "key.json"))
+        yield
+
+
+@pytest.fixture(scope="module", params=["s3", "gs"])
+def bucket(request):
+    request.getfixturevalue(request.param)
+    return f"{request.param}://bucket"
+
+
+def test_data_output_and_serving_all_in_a_bucket(bucket, tmp_path):
+    log = logs.planted(rows=5000)
+    for name, rows in [("a", log[:2500]), ("later/b", log[2500:])]:
+        with store.writer(f"{bucket}/log/{name}.parquet") as file:
+            pq.write_table(rows, file)
+    live, out = f"{bucket}/live", f"{bucket}/out"
+    settings = logs.planted_settings(tmp_path, serving={"path": live})
+    settings["data"]["path"] = f"{bucket}/log/**/*.parquet"
+    config = support.write_config(settings, tmp_path / "config.yaml")
+    support.fscd("run", config, "--output", out, cwd=tmp_path)
+    result = Result.load(out)
+    assert set(result.selected) == logs.PLANTED_TRUTH
+    assert sum(result.metrics.data.rows.values()) == len(log)
+    assert sorted(os.listdir(tmp_path)) == ["config.yaml", "planted.parquet"]
+
+    version = f"{live}/pre_ranker/1"
+    written = {name: store.info(f"{version}/{name}").mtime_ns for name in store.files(version)}
+    assert written["saved_model.pb"] == max(written.values())
+    assert b"specific { versions: 1 }" in store.read(f"{live}/models.config")
+    assert support.run(settings, out).metrics.status == "unchanged"
+
+    support.fscd("score", live, f"{bucket}/log", "-o", f"{bucket}/scores.parquet")
+    scores = pq.read_table(store.reader(f"{bucket}/scores.parquet"))["score"].to_numpy()
+    clicked = log["click"].to_numpy() == 1
+    assert scores[clicked].mean() > 1.5 * scores[~clicked].mean()
+
+    # This is how a server that can't read the bucket gets its models.
+    support.fscd("push", live, "--to", tmp_path / "models")
+    assert (tmp_path / "models/pre_ranker/1/saved_model.pb").read_bytes() == store.read(
+        f"{version}/saved_model.pb"
+    )
+
+    # A push that was cut short before its graph is not a version.
+    store.copy_all(version, f"{live}/pre_ranker/2", set(written) - {"saved_model.pb"})
+    assert registry.find_model(live) == version
+    registry.Registry(live).prune(keep=5)
+    assert not store.files(f"{live}/pre_ranker/2")
+
+
+def test_a_lease_keeps_a_second_run_out(bucket):
+    lock = f"{bucket}/lock"
+    with locks.held(lock, ""), pytest.raises(InputError, match="busy"), locks.held(lock, "busy"):
+        pass
+    assert not store.exists(lock)
