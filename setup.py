@@ -29,7 +29,7 @@ setup(
         "numpy>=2",
         "pandas>=2.2",
         "pyarrow>=18",
-        "pydantic>=2.10,<3",
+        "pydantic>=2.14,<3",
         "rich>=13",
         "ruamel.yaml>=0.18",
         "tensorboard>=2.20",

@@ -1,11 +1,12 @@
 """The Trainer and the search, against stock Keras with the same gates, network and epochs.
 
 Both times include building the model and checking validation loss after each epoch. The top 12
-fields of each are then retrained in the neutral network.
+fields of each are then retrained in the neutral network. Figures are means over three seeds.
 """
 
 import tempfile
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 from absl import app
@@ -40,7 +41,8 @@ class _TwoRates(keras.Model):
 
 def theirs(bench: Bench, config: Config, epochs: int) -> tuple[float, list[str]]:
     train = store.load(Statistics, bench.encoded).splits["train"]
-    gate = Gate(bench.costs.own, loss.cost_weight(config.gate, train))
+    keras.utils.set_random_seed(config.seed)
+    gate = Gate(bench.costs.own, loss.cost_weight(config.gate, train), seed=config.seed)
     offsets, shape = bench.encoding.offsets[:-1], config.model
     train, validation = (
         stock.batches((rows.ids - offsets).astype("int32"), rows.label)
@@ -59,8 +61,8 @@ def theirs(bench: Bench, config: Config, epochs: int) -> tuple[float, list[str]]
     return timed(fit), gate.select(12)
 
 
-def compare(name: str) -> list[object]:
-    bench, config = Bench(name), Run.of(name, "Transform").config
+def compare(bench: Bench, seed: int) -> list[float]:
+    config = Run.of(bench.name, "Transform", seed=seed).config
     learning = (config.model, config.train, config.seed)
     with tempfile.TemporaryDirectory() as out:
         own = timed(
@@ -75,13 +77,19 @@ def compare(name: str) -> list[object]:
     epochs = round(gates.history[-1].epoch)
     other, their_fields = theirs(bench, config, epochs)
     our_fields = [name for _, name in sorted(zip(gates.scores, gates.names, strict=True))[-12:]]
-    aucs = [bench.retrain(fields, 0)["test_auc"] for fields in (our_fields, their_fields)]
-    return [name, epochs, *(f"{value:.1f}" for value in (own, other, other / own, search)), *aucs]
+    aucs = [bench.retrain(fields, seed)["test_auc"] for fields in (our_fields, their_fields)]
+    return [epochs, own, other, search, *aucs]
+
+
+def row(name: str) -> list[object]:
+    bench = Bench(name)
+    epochs, own, other, search, *aucs = np.mean([compare(bench, seed) for seed in range(3)], axis=0)
+    return [name, *(f"{value:.1f}" for value in (epochs, own, other, other / own, search)), *aucs]
 
 
 def main(_: list[str]) -> None:
     header = ["data", "epochs", "Trainer s", "stock s", "ratio", "search s", "our AUC", "stock AUC"]
-    print_table(header, [compare("kuairand"), compare("simulated")])
+    print_table(header, map(row, ["kuairand", "simulated"]))
 
 
 if __name__ == "__main__":

@@ -87,7 +87,8 @@ class Estimates:
         model.start_at(base_rate)
         train = Batches(encoded, encoding, "train")
         stepper = Stepper(model, training, sum(train.sizes))
-        epoch = int(np.clip(sum(train.sizes) // stepper.batch_size, *_STEPS_PER_EPOCH))
+        passes = min(1, training.max_epochs / sum(epochs for _, epochs in _SCHEDULE))
+        epoch = int(np.clip(passes * sum(train.sizes) // stepper.batch_size, *_STEPS_PER_EPOCH))
         stream = Stream(shuffled(train, seed))
         for pace, epochs in _SCHEDULE:
             stepper.pace.assign(pace)

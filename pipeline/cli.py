@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from absl.flags import argparse_flags
 
+from fscd.pipeline.process import collect_less_garbage
 from fscd.schemas.errors import InputError, RejectedError, RunError
 
 
@@ -104,6 +105,7 @@ def parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits with 2 on bad input, 3 on a rejected model, and 1 on any other failure."""
     arguments = parser().parse_args(argv)
+    collect_less_garbage()
     from fscd.pipeline import commands, console
 
     if isinstance(sys.stdout, io.TextIOWrapper):

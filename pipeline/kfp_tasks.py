@@ -14,6 +14,7 @@ from typing import Any
 from fscd.components.io import store
 from fscd.components.io.registry import REPORT
 from fscd.pipeline.execute import execute, reporting
+from fscd.pipeline.process import collect_less_garbage
 from fscd.schemas.config import Config
 from fscd.schemas.errors import InputError
 from fscd.schemas.results import MODELS, Metrics
@@ -55,6 +56,7 @@ def _beside(uri: str) -> str:
 
 
 def step_task(job: str, artifact: Any, metrics: Any = None, report: Any = None) -> None:
+    collect_less_garbage()
     folder = execute(job).out
     artifact.metadata["folder"] = folder
     Path(artifact.path).write_text(folder + "\n", encoding="utf-8")

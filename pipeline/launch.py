@@ -19,6 +19,7 @@ from typing import Any
 
 from fscd.components.io import progress, store
 from fscd.pipeline import workers
+from fscd.pipeline.process import collect_less_garbage
 from fscd.pipeline.workspace import Workspace
 from fscd.schemas.config import Config
 from fscd.schemas.errors import InputError, RejectedError, RunError
@@ -93,4 +94,7 @@ def _main(runner: str, config_file: str, output: str) -> None:
 
 
 if __name__ == "__main__":
+    collect_less_garbage()
     _main(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(0)  # Taking TensorFlow's modules apart would take over a second.

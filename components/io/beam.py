@@ -1,5 +1,6 @@
 """Runs a Beam pipeline, and brings its small results and its errors back through files."""
 
+import math
 import os
 import pickle
 import uuid
@@ -12,8 +13,8 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from fscd.components.io import store
 from fscd.schemas.errors import InputError
 
-PARALLEL_CELLS = 40_000_000
-"""From this size on, worker processes save more time than they take to start."""
+_CELLS_PER_THREAD = 2**22
+_MAX_THREADS = 8  # Arrow and NumPy run outside Python's lock, but the code between them doesn't.
 
 _LOCAL_RUNNERS = (None, "direct", "directrunner", "fnapirunner")
 _PACKAGE_FLAGS = (
@@ -34,11 +35,11 @@ def _options(flags: Sequence[str], cells: float) -> PipelineOptions:
                 "name it in --sdk_container_image or --environment_config."
             )
         return PipelineOptions(list(flags))
-    cores = len(os.sched_getaffinity(0))
-    parallel = ["--direct_running_mode=multi_processing", f"--direct_num_workers={cores}"]
-    defaults = parallel if cells >= PARALLEL_CELLS and cores > 1 else []
+    # In memory, workers are threads. Beam's other modes listen on every network interface.
+    useful = min(_MAX_THREADS, math.ceil(cells / _CELLS_PER_THREAD))
+    workers = f"--direct_num_workers={min(len(os.sched_getaffinity(0)), useful) or 1}"
     # DirectRunner would first try to download Prism.
-    return PipelineOptions([*defaults, *flags, "--runner=FnApiRunner", "--no_save_main_session"])
+    return PipelineOptions([workers, *flags, "--runner=FnApiRunner", "--no_save_main_session"])
 
 
 class Job:
@@ -58,21 +59,20 @@ class Job:
         """These elements, spread over the workers."""
         return self._pipeline | beam.Create(list(elements))
 
-    def flat_map(self, function: Callable[..., Iterable[Any]], *args: Any) -> beam.PTransform:
-        """`beam.FlatMap`, except that an `InputError` reaches the driver as itself."""
+    def flat_map(self, function: Callable[..., Iterator[Any]], *args: Any) -> beam.PTransform:
+        """`beam.FlatMap`, except that an `InputError` stops the work and reaches the driver."""
         return function.__name__ >> beam.FlatMap(_guarded, _Call(function, args), self._folder)
 
     def collect(self, results: beam.PCollection) -> list[Any]:
         """Runs the pipeline, and returns the elements of `results` in no order."""
         _ = results | beam.ParDo(_Save(f"{self._folder}/results"))
         try:
+            store.write(f"{self._folder}/running", "")
             self._pipeline.run().wait_until_finish()
+            if store.exists(f"{self._folder}/error"):
+                raise InputError(store.read(f"{self._folder}/error").decode())
             names = store.files(f"{self._folder}/results")
             saved = [pickle.loads(store.read(f"{self._folder}/results/{name}")) for name in names]
-        except Exception:
-            if store.exists(f"{self._folder}/error"):
-                raise InputError(store.read(f"{self._folder}/error").decode()) from None
-            raise
         finally:
             store.remove(self._folder)
         # A runner may retry a bundle that it has already saved, so results go by key.
@@ -82,16 +82,20 @@ class Job:
 class _Call:
     """Hides arguments from Beam, which would search them for side inputs."""
 
-    def __init__(self, function: Callable[..., Iterable[Any]], args: tuple[Any, ...]) -> None:
+    def __init__(self, function: Callable[..., Iterator[Any]], args: tuple[Any, ...]) -> None:
         self.function, self.args = function, args
 
 
 def _guarded(element: Any, call: _Call, folder: str) -> Iterator[Any]:
+    """A runner would retry a failure and let other workers go on, so they leave a note instead."""
+    if not store.exists(f"{folder}/running"):
+        raise RuntimeError(f"Beam's workers can't see {folder}. Give an output folder they share.")
+    results = call.function(element, *call.args)
     try:
-        yield from call.function(element, *call.args)
+        while not store.exists(f"{folder}/error") and (result := next(results, None)) is not None:
+            yield result
     except InputError as error:
         store.write(f"{folder}/error", str(error))
-        raise
 
 
 class _Save(beam.DoFn):
