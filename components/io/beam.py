@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from fscd.components.io import store
@@ -75,6 +76,7 @@ class Job:
             saved = [pickle.loads(store.read(f"{self._folder}/results/{name}")) for name in names]
         finally:
             store.remove(self._folder)
+            pa.default_memory_pool().release_unused()  # Later steps may share this process.
         # A runner may retry a bundle that it has already saved, so results go by key.
         return list({key: value for bundle in saved for key, value in bundle}.values())
 
