@@ -18,7 +18,7 @@ RUN pip install --no-cache-dir --no-deps /tmp/fscd \
 # Kubeflow stages artifacts in these folders. Before release 2.3 it doesn't mount them itself.
 RUN install --directory --owner fscd /gcs /minio /s3
 
-ENV TF_USE_LEGACY_KERAS=1
+ENV TF_USE_LEGACY_KERAS=1 OPENBLAS_NUM_THREADS=1
 USER 1000
 WORKDIR /home/fscd
 

@@ -69,7 +69,7 @@ def probabilities(selection: Selection) -> str:
         fields = [field for field in selection.fields if field.selected == kept]
         points = [f.cost for f in fields], [f.keep_probability for f in fields]
         axes.scatter(*points, s=24, color=color, alpha=0.7, linewidths=0, label=label)
-    axes.set(ylim=(-0.04, 1.04), xlim=(0, None))
+    axes.set(ylim=(-0.04, 1.04), xlim=(0, 1.06 * max(f.cost for f in selection.fields) or 1))
     return _uri(axes)
 
 

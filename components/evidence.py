@@ -55,7 +55,8 @@ def compare(
 
 
 def _mean(per_row: np.ndarray, weight: np.ndarray) -> Measure:
-    return lambda draws: float((per_row * weight) @ draws / (weight @ draws or np.nan))
+    weighted = per_row * weight
+    return lambda draws: float(np.sum(weighted * draws) / (np.sum(weight * draws) or np.nan))
 
 
 def _measures(score: np.ndarray, truth: Truth) -> dict[str, Measure]:

@@ -20,7 +20,7 @@ _PRIOR = 5.0
 
 
 class Reasons:
-    """Judges any field, shortlisted or not, by a score test on the selection's residuals."""
+    """Judges a shortlisted field as the search did, and any other by a score test on residuals."""
 
     def __init__(
         self,
@@ -47,9 +47,7 @@ class Reasons:
         self.score = metrics.sigmoid(estimates.logits(selected))
 
     def explain(self, name: str) -> tuple[Verdict, str]:
-        gain = self._residual_gain(name)
-        if name in self.shortlist:
-            gain = max(gain, self._estimated_gain(name))
+        gain = (self._estimated_gain if name in self.shortlist else self._residual_gain)(name)
         if (share := gain / self.loss) > _NOTABLE:
             return "too dear", f"useful but too dear: it would cut log loss by about {share:.1%}"
         if self.statistics.fields[name].signal > _NOTABLE:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 
 from fscd.components.estimates import Estimates, shortlist
 from fscd.components.io import progress, store
@@ -9,11 +10,14 @@ from fscd.components.limits import Limits
 from fscd.components.reasons import Reasons
 from fscd.components.search import FieldSet, Search
 from fscd.schemas.artifacts import Gates, Statistics
+from fscd.schemas.cost import Costs
 from fscd.schemas.encoding import Encoding
+from fscd.schemas.errors import listing
 from fscd.schemas.learning import Architecture, Training
 from fscd.schemas.selection import Point, Ranked, Select, Selection, Swap
 
 _FRONTIER_POINTS = 24
+_SHUT = 0.1
 
 
 def run(
@@ -50,14 +54,9 @@ def run(
     path = search.improve(frozenset(by_gates)) if method == "search" else [frozenset(by_gates)]
     chosen = path[-1]
 
-    notes = []
-    if let_in in chosen:
-        notes.append(
-            f"The gates' best fields can't order a request's candidates, so {let_in!r}, the best "
-            "item or cross field, took the last place."
-        )
-    if costs.basis == "assumed":
-        notes.append("Costs are assumed, since no field declares a side or a cost.")
+    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
+    free = chosen - {let_in, *limits.keep} if method == "gates" else ()
+    fillers = [name for name in order if name in free and probability[name] < _SHUT]
 
     def listed(names: FieldSet) -> list[str]:
         return sorted(names, key=lambda name: (name == let_in, -score[name], name))
@@ -74,7 +73,6 @@ def run(
     ]
     reasons = Reasons(encoded, encoding, statistics, estimates, chosen, candidates)
     fields = {field.name: field for field in encoding.fields}
-    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
     ranked = []
     for rank, name in enumerate(order, 1):
         if name in limits.keep or name in limits.drop:
@@ -102,9 +100,24 @@ def run(
         fields=ranked,
         swaps=swaps,
         frontier=frontier,
-        notes=notes,
+        notes=list(_notes(let_in if let_in in chosen else None, fillers, costs)),
     )
     store.save(selection, out)
+
+
+def _notes(let_in: str | None, fillers: list[str], costs: Costs) -> Iterator[str]:
+    if let_in:
+        yield (
+            f"The gates' best fields can't order a request's candidates, so {let_in!r}, the best "
+            "item or cross field, took the last place."
+        )
+    if fillers:
+        yield (
+            f"The gates closed on {listing(fillers)}, but there was room. A shorter list may do as "
+            "well, and `select.method: search` looks for one."
+        )
+    if costs.basis == "assumed":
+        yield "Costs are assumed, since no field declares a side or a cost."
 
 
 def _frontier(search: Search, chosen: FieldSet) -> list[FieldSet]:
@@ -116,7 +129,8 @@ def _frontier(search: Search, chosen: FieldSet) -> list[FieldSet]:
         search.loss(names)
     allowed = [s for s in search.losses if limits.orders(s) and s.issuperset(limits.keep)]
     points, best = [], math.inf
-    for names in sorted(allowed, key=lambda names: (limits.costs.of(names), search.loss(names))):
+    # Costs that differ only by their keys count as equal.
+    for names in sorted(allowed, key=lambda s: (round(search.costs.of(s), 2), search.loss(s))):
         if search.loss(names) < best:
             points.append(names)
             best = search.loss(names)

@@ -23,6 +23,19 @@ class Evidence(NamedTuple):
     """The columns that differ between two such rows, each with one key where it does."""
 
 
+def keys(data: Data, inferring: bool) -> dict[str, str]:
+    """For each side that can be told, the column within whose values its fields never vary.
+
+    A request has one user, so what never varies for a user is a user field. The reverse doesn't
+    hold, so only the request column can refute a declared side.
+    """
+    found = {"user": data.request}
+    if inferring:
+        user = data.user[0] if len(data.user) == 1 else None
+        found = {"user": data.request or user, "item": data.item}
+    return {side: key for side, key in found.items() if key}
+
+
 def examine(keys: pa.Array, columns: Mapping[str, pa.Array]) -> Evidence:
     """Compares the rows that share a key. Missing counts as a value."""
     hashes = key_hashes([keys])

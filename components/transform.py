@@ -43,7 +43,7 @@ class _Seen(NamedTuple):
     counts: np.ndarray
     """For each field: its missing values, unseen values, values and rows."""
     evidence: dict[str, sides.Evidence]
-    """Under `user` and `item`, given a request or an item column."""
+    """For each side that some column can tell."""
 
 
 def run(
@@ -191,8 +191,7 @@ def _encode(
         flat = (column.flatten() if is_list(column) else column).to_numpy()
         counts.append([np.sum(flat == MISSING), np.sum(flat == UNSEEN), len(flat), len(column)])
     seen = _Seen(split, np.array(counts), {})
-    for side, key in [("user", data.request), ("item", inferring and data.item)]:
-        if key:
-            asked = {f.name: wired[f.name] for f in fields if inferring or f.side == side}
-            seen.evidence[side] = sides.examine(stored[key], asked)
+    for side, key in sides.keys(data, inferring).items():
+        asked = {f.name: wired[f.name] for f in fields if inferring or f.side == side}
+        seen.evidence[side] = sides.examine(stored[key], asked)
     yield part, seen

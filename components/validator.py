@@ -59,7 +59,7 @@ def _alone(measured: Evaluation) -> Iterator[Check]:
             passed=quality.logloss < measured.base_rate_logloss and quality.auc > chance,
             detail=f"log loss is {quality.logloss:.4f} against the base rate's "
             f"{measured.base_rate_logloss:.4f}, and AUC {quality.auc:.4f} "
-            f"where chance reaches {chance:.4f}",
+            f"where chance reaches {chance:.4f} with {clicks:,} test clicks",
         )
 
 

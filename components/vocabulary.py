@@ -74,7 +74,7 @@ def edges(sampled: np.ndarray, buckets: int, clicks: float = math.inf) -> list[f
         buckets = int(min(buckets, max(_MIN_BUCKETS, clicks / _CLICKS_PER_BUCKET)))
         heavy = mass >= 2 * mass.sum() / buckets
         light = np.where(heavy, 0, mass)
-        spare = max(1, buckets - 2 * heavy.sum())
+        spare = max(1, buckets - 2 * int(heavy.sum()))
         quantile = np.minimum((np.cumsum(light) - light) * spare // light.sum(), spare - 1)
         starts = (np.diff(quantile, prepend=0) > 0) | heavy | np.roll(heavy, 1)
     chosen = values[1:][starts[1:]]

@@ -55,7 +55,7 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("--positive", help="the label of a click, where it is not 1, true or yes")
     init.add_argument("--request", metavar="COLUMN", help="the request id, which tells user fields")
     init.add_argument("--item", metavar="COLUMN", help="the item id, which tells item fields")
-    init.add_argument("--user", metavar="COLUMN", action="append", help="GAUC's groups")
+    init.add_argument("--user", metavar="COLUMN", action="append", help="the user id, for GAUC")
     init.add_argument("--weight", metavar="COLUMN", help="how many impressions a row stands for")
     init.add_argument("--ranker-score", metavar="COLUMN", help="your ranker's logged score")
     init.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")

@@ -86,8 +86,11 @@ def show(result: Result) -> None:
             models.add_row(title, *("-" if value is None else f"{value:.4f}" for value in figures))
     console.print(fields, "", models, "")
 
+    name = metrics.settings["serving"]["name"]
+    renamed = not str(metrics.live).startswith(f"{name}/")
     outcome = {
-        "pushed": f"Pushed {metrics.live}.",
+        "pushed": f"Pushed {metrics.live}."
+        + f" It has a name of its own, since {name} takes other inputs." * renamed,
         "unchanged": f"Nothing to push: {metrics.live} is this model.",
         "held": f"Not pushed: a rollback holds {metrics.live} live until `fscd push`.",
     }

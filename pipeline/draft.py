@@ -19,6 +19,7 @@ from fscd.schemas.encoding import Encoded, Encoding
 
 _SAMPLE_ROWS = 200_000
 _MIN_DAYS = 5
+_NO_SIDES = "# Sides are unknown, so costs are assumed. --request or --user, and --item, tell them."
 
 
 def draft(data: Data, folder: str, date_format: str | None = None) -> tuple[str, str]:
@@ -41,16 +42,10 @@ def draft(data: Data, folder: str, date_format: str | None = None) -> tuple[str,
         "data:",
         *(f"  {line}" for line in [*_data(data, folder), *split]),
         "",
-        "select: {budget: 10%}  # or an amount, or {top_k: 12}"
-        if len(fields) > 20
-        else f"select: {{top_k: {max(1, len(fields) * 2 // 3)}}}  # or {{budget: 30%}}",
+        _select(len(fields)),
         "",
         "# Costs follow from `side` (user, item, cross) and `compute` (simple, complex, a number).",
-        *(
-            []
-            if sided
-            else ["# Sides are unknown, so costs are assumed. --request and --item tell them."]
-        ),
+        *([] if sided else [_NO_SIDES]),
         "fields:",
     ]
     for field in sorted(fields, key=lambda field: field.name):
@@ -100,6 +95,12 @@ def _data(data: Data, folder: str) -> Iterator[str]:
         yield f"{key}: {_text(value)}"
     if not data.request:
         yield "# request: request_id  # keeps a request's rows in one split, and gives GAUC"
+
+
+def _select(fields: int) -> str:
+    if fields > 20:
+        return "select: {budget: 10%}  # or an amount, or {top_k: 12}"
+    return f"select: {{top_k: {max(1, fields * 2 // 3)}, method: search}}  # or {{budget: 30%}}"
 
 
 def _field(field: Encoded, data: Data, sided: bool) -> str:

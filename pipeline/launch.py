@@ -26,6 +26,9 @@ from fscd.schemas.errors import InputError, RejectedError, RunError
 
 Event = dict[str, Any]
 
+# NumPy's products here are too small to share, and its threads spin when the cores are busy.
+_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1"}
+
 
 def launch(config: Config, output: str, runner: str, listen: Callable[[Event], None]) -> None:
     """Returns when the run has succeeded, and raises its error otherwise."""
@@ -39,7 +42,7 @@ def launch(config: Config, output: str, runner: str, listen: Callable[[Event], N
         events = stack.enter_context(open(f"{folder}/events", "a+", encoding="utf-8"))
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, runner, f"{folder}/config", output],
-            env=os.environ | {progress.VARIABLE: events.name, "TMPDIR": folder},
+            env=_DEFAULTS | dict(os.environ) | {progress.VARIABLE: events.name, "TMPDIR": folder},
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -101,7 +101,8 @@ class Data(Dialect):
     request: Text | None = None
     """The request id. A request's rows stay in one split, and sides are checked against it."""
     user: Texts = []
-    """The column or columns whose values make GAUC's groups. The default is `request`."""
+    """The column or columns whose values make GAUC's groups. The default is `request`.
+    Without `request`, a single column here also tells which inferred fields are user fields."""
     item: Text | None = None
     """The item id, from which item sides are inferred."""
     weight: Text | None = None

@@ -31,6 +31,17 @@ def test_kinds_and_sides_are_inferred(tmp_path):
     assert "The split is hashed, which flatters a click log" in text
 
 
+def test_without_requests_the_user_id_tells_the_user_side(tmp_path):
+    random = np.random.default_rng(0)
+    user, item = random.integers(0, 50, (2, 3000))
+    log = {"user_id": user, "age": user % 7, "item_id": item, "match": (user + item) % 5}
+    pq.write_table(pa.table(log | {"click": random.integers(0, 2, 3000)}), tmp_path / "log.parquet")
+    flags = ["--label=click", "--user=user_id", "--item=item_id"]
+    config, _ = init(tmp_path / "log.parquet", tmp_path, *flags)
+    sides = {name: field.side for name, field in config.fields.items()}
+    assert sides == {"user_id": "user", "age": "user", "item_id": "item", "match": "cross"}
+
+
 def test_one_row_per_request_tells_no_sides(tmp_path):
     pq.write_table(
         logs.planted(rows=2000).append_column("request", [range(2000)]), tmp_path / "log.parquet"

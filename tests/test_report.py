@@ -47,6 +47,9 @@ def test_it_opens_offline_with_the_answer_first_and_a_table_that_sorts_and_filte
     assert page.inner_text("h1").startswith("8 of 9 fields")
     assert page.inner_text(".verdict") == "Blessed"
     assert f"{shop.metrics.pre_ranker.gauc:.4f}" in page.inner_text(".cards")
+    assert f"{abs(shop.metrics.differences['ranker']['auc'].low):.4f} to" in page.inner_text(
+        ".cards"
+    )
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
 
     assert names(page) == [field.name for field in shop.selection.fields]

@@ -71,6 +71,15 @@ def test_a_new_budget_retrains_nothing_and_the_search_beats_the_order(planted):
     assert max(point.estimated_auc for point in selection.frontier) > chosen.estimated_auc + 0.04
 
 
+def test_a_top_k_with_room_to_spare_names_the_fields_that_only_fill_it(planted):
+    assert not select(*planted).notes
+    selection = select(planted[0] | {"select": {"top_k": 6}}, planted[1])
+    [note] = selection.notes
+    assert {name for name in selection.selected if repr(name) in note} == set(
+        selection.selected
+    ) - logs.PLANTED_TRUTH
+
+
 def test_forced_fields(planted):
     asked = {"budget": "60%", "top_k": 4, "keep": ["noise_1"], "drop": ["cheap"]}
     selection = select(planted[0] | {"select": asked}, planted[1])
