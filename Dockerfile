@@ -4,7 +4,9 @@ FROM python:3.12-slim-trixie AS base
 # plain.txt has no TFX. Dataflow needs Beam's Google Cloud packages, which tfx.txt has.
 ARG LOCK=requirements/plain.txt
 COPY ${LOCK} /tmp/requirements.txt
-RUN pip install --no-cache-dir --requirement /tmp/requirements.txt
+# With GPU=1, TensorFlow gets the CUDA libraries, which take several GB.
+ARG GPU=
+RUN pip install --no-cache-dir --requirement /tmp/requirements.txt ${GPU:+tensorflow[and-cuda]}
 
 COPY setup.py pyproject.toml README.md LICENSE /tmp/fscd/
 COPY schemas /tmp/fscd/schemas

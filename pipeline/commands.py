@@ -40,11 +40,12 @@ def _from_flags(kind: type[D], arguments: Namespace, **more: object) -> D:
         raise explain(error, "options") from None
 
 
-def _run(config: Config, output: str, runner: api.Runner | None) -> None:
+def _run(config: Config, output: str, runner: api.Runner | None) -> api.Result:
     _say(f"Running with {_RUNNERS[runner or api.default_runner()]}.")
     with console.showing_progress() as listen:
         result = api.run(config, output, runner=runner, listen=listen)
     console.show(result)
+    return result
 
 
 def demo(arguments: Namespace) -> None:
@@ -53,7 +54,9 @@ def demo(arguments: Namespace) -> None:
     log = simulate.ad_log()
     config = simulate.write(log, f"{store.absolute(arguments.output)}/simulated")
     _say(f"Simulated an ad log of {len(log.table):,} rows and {len(log.fields)} fields.")
-    _run(load_config(config), arguments.output, arguments.runner)
+    result = _run(load_config(config), arguments.output, arguments.runner)
+    found = len(set(result.selected).intersection(simulate.SIGNAL))
+    _say(f"Clicks were simulated from {len(simulate.SIGNAL)} fields, of which it kept {found}.")
 
 
 def init(arguments: Namespace) -> None:
