@@ -6,15 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 from absl import app
 
 from benchmarks.common import DATA, print_table, settings_for, timed
 
 BIN = Path(sys.executable).parent
-API = """
-import sys, pandas, fscd.pipeline
-fscd.pipeline.run({"data": {"label": "Y"}}, "api", data=pandas.read_csv(sys.argv[1]))
-"""
+CALLS = {
+    "run(data=frame), 13,000 rows": "import pandas; "
+    "run({'data': {'label': 'Y'}}, 'api', data=pandas.read_csv(sys.argv[1]))",
+    "load_config and Result.load": "load_config('full.yaml'); Result.load('full')",
+    "tfx_pipeline": "tfx_pipeline('full.yaml', 'full')",
+    "kfp_pipeline": "kfp_pipeline('full.yaml', 'fscd')",
+    "Gate": "from fscd.models import Gate; Gate({'a': 1})",
+}
 
 
 def main(_: list[str]) -> None:
@@ -29,6 +34,9 @@ def main(_: list[str]) -> None:
         "run, KuaiRand": ["run", "full.yaml", "--output", "full"],
         "run, KuaiRand, unchanged": ["run", "full.yaml", "--output", "full"],
         "run, KuaiRand, daily": ["run", "daily.yaml", "--output", "daily"],
+        "run, KuaiRand, daily with a catalogue": ["run", "items.yaml", "--output", "items"],
+        "refresh": ["refresh", "items/serving", "items.parquet"],
+        "run, 13,000 rows, under kfp": ["run", "small.yaml", "--output", "kfp", "--runner", "kfp"],
         "score, 13,000 rows": ["score", "small", small, "-o", "scores.csv"],
         "score, KuaiRand": ["score", "full", large, "-o", "scores.csv"],
         "push": ["push", "full", "--to", "daily/serving"],
@@ -36,17 +44,24 @@ def main(_: list[str]) -> None:
         "compile": ["compile", "full.yaml", "--image", "fscd", "-o", "pipeline.yaml"],
     }
     lines = {f"fscd {name}": [BIN / "fscd", *arguments] for name, arguments in commands.items()}
-    lines["run(data=frame), 13,000 rows"] = [BIN / "python", "-c", API, small]
-    selects = {
-        "wrong": {"topk": 1},
-        "full": {"top_k": 12},
-        "daily": {"from": "full/selection.json"},
+    for name, call in CALLS.items():
+        lines[name] = [
+            BIN / "python",
+            "-c",
+            f"import sys; from fscd.pipeline import *; {call}",
+            small,
+        ]
+    frozen = {"select": {"from": "full/selection.json"}}
+    configs = {
+        "wrong": {"select": {"topk": 1}},
+        "full": {"select": {"top_k": 12}},
+        "daily": frozen,
+        "items": frozen | {"catalogue": {"path": "items.parquet", "id": "video_id"}},
     }
     with tempfile.TemporaryDirectory() as folder:
-        for name, select in selects.items():
-            Path(folder, f"{name}.yaml").write_text(
-                json.dumps(settings_for("kuairand") | {"select": select})
-            )
+        for name, own in configs.items():
+            Path(folder, f"{name}.yaml").write_text(json.dumps(settings_for("kuairand") | own))
+        pd.read_parquet(large).drop_duplicates("video_id").to_parquet(f"{folder}/items.parquet")
 
         def measure(name: str) -> tuple[str, str]:
             check = "misspelt" not in name

@@ -1,5 +1,6 @@
 """Other ways to select fields. Each gives one or more scorings of the fields, high for good."""
 
+from typing import NamedTuple
 from unittest import mock
 
 import lightgbm
@@ -99,25 +100,34 @@ class _Attention(keras.layers.Layer):
         return embeddings * (self.chosen + tf.nn.softmax(self.logits - 1e9 * self.chosen))[:, None]
 
 
-def sequential_attention(bench: Bench, seed: int) -> Scorings:
-    """The one-pass form of Yasuda et al., ICLR 2023, at three paces."""
-    paces = [(0, 60, 40), (128, 128, 30), (128, 128, 100)]
-    return [_attend(bench, seed, *pace) for pace in paces]
-
-
-def _attend(bench: Bench, seed: int, wait: int, first: int, steps: int) -> list[float]:
+class _Pace(NamedTuple):
     """Attention learns after `wait` steps. After `first`, a field is fixed every `steps`."""
+
+    wait: int
+    first: int
+    steps: int
+    rate: float = 0.03
+    l2: float = 5.0
+
+
+def sequential_attention(bench: Bench, seed: int) -> Scorings:
+    """The one-pass form of Yasuda et al., ICLR 2023. Its results vary much with its pace."""
+    paces = [_Pace(0, 60, 40), _Pace(128, 128, 30), _Pace(128, 128, 100), _Pace(300, 300, 40)]
+    paces += [_Pace(128, 200, 40, rate=0.01, l2=1), _Pace(0, 128, 40, rate=0.1, l2=0)]
+    return [_attend(bench, seed, pace) for pace in paces]
+
+
+def _attend(bench: Bench, seed: int, pace: _Pace) -> list[float]:
     count, attention = len(bench.names), _Attention(len(bench.names))
     model = Ranker(bench.encoding, ModelSpec(architecture=Architecture()), seed, attention)
     train = Batches(bench.encoded, bench.encoding, "train")
-    with mock.patch("fscd.models.stepper.WARM_UP_STEPS", wait):
-        stepper = Stepper(
-            model, Training(), sum(train.sizes), Gating(learning_rate=0.03, holdout=0)
-        )
+    gating = Gating(learning_rate=pace.rate, holdout=0)
+    with mock.patch("fscd.models.stepper.WARM_UP_STEPS", pace.wait):
+        stepper = Stepper(model, Training(l2=pace.l2), sum(train.sizes), gating)
     stream, scores = Stream(shuffled(train, seed)), np.zeros(count)
-    advance(stepper, [stream], first)
+    advance(stepper, [stream], pace.first)
     for place in range(1, 25):
-        advance(stepper, [stream], steps)
+        advance(stepper, [stream], pace.steps)
         scores[np.argmax(attention.logits - 1e9 * attention.chosen)] = 1 / place
         attention.chosen.assign((scores > 0).astype(np.float32))
         attention.logits.assign(np.zeros(count, np.float32))

@@ -6,7 +6,6 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from fscd.models.centring import centred_gradient
 from fscd.models.noise import Noise
 from fscd.models.ranker import Ranker
 from fscd.models.rows import Rows
@@ -15,7 +14,10 @@ _BLOCK_ROWS = 1024  # A block's activations stay in the processor's cache.
 
 
 class Masks(keras.layers.Layer):
-    """Hides fields from each row, by one of a pool of masks `[masks, fields]`."""
+    """Hides fields from each row, by one of a pool of masks `[masks, fields]`.
+
+    Unlike the gate, it leaves gradients uncentred, so the network can tell which fields it has.
+    """
 
     def __init__(self, pool: np.ndarray, seed: int) -> None:
         super().__init__()
@@ -25,7 +27,7 @@ class Masks(keras.layers.Layer):
     def call(self, embeddings: tf.Tensor, training: bool = False) -> tf.Tensor:
         rows, size = tf.shape(embeddings)[0], self.pool.shape[0]
         picks = tf.cast(self.noise(rows, 1)[:, 0] * size, tf.int32) if training else tf.range(rows)
-        return centred_gradient(embeddings) * tf.gather(self.pool, picks % size)[:, :, None]
+        return embeddings * tf.gather(self.pool, picks % size)[:, :, None]
 
 
 class SubsetScorer:
