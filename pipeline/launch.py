@@ -99,5 +99,3 @@ def _main(runner: str, config_file: str, output: str) -> None:
 if __name__ == "__main__":
     collect_less_garbage()
     _main(*sys.argv[1:])
-    sys.stdout.flush()
-    os._exit(0)  # Taking TensorFlow's modules apart would take over a second.

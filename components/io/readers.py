@@ -130,8 +130,10 @@ class Reader:
         """Parts that can be read apart: row groups, bytes of plain text, or None for the whole."""
         with self._explained():
             if self.text and not self._gzipped:
-                count = math.ceil(store.info(self.source.uri).size / PIECE_BYTES)
-                return [*(self.text.pieces(count) if count > 1 else [])] or [None]
+                full = store.info(self.source.uri).size / PIECE_BYTES
+                # In pairs, so that a file of middling size also keeps two threads busy.
+                pieces = self.text.pieces(2 * math.ceil(full / 2)) if full > 1 / 4 else []
+                return [*pieces] or [None]
             if self.format != "parquet":
                 return [None]
             meta = pq.read_metadata(store.reader(self.source.uri))
