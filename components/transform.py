@@ -116,7 +116,8 @@ def _learn(
     parts = job.start(enumerate(train.parts))
     samples = parts | job.flat_map(_sample, log, numeric)
     spills = parts | job.flat_map(_count, log, keyed, job.scratch)
-    ranges = shuffle.into_ranges(spills, shuffle.bits_for(train.rows * len(keyed)), job.scratch)
+    # With as many ranges as parts, a range is no larger than a part even if no value repeats.
+    ranges = shuffle.into_ranges(spills, (len(train.parts) - 1).bit_length(), job.scratch)
     counts = ranges | job.flat_map(_add_up, settings)
     found = job.collect((samples, counts) | beam.Flatten())
 

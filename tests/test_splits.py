@@ -112,7 +112,8 @@ def test_given_splits_are_kept_and_a_missing_validation_split_comes_from_train(t
     assert len(carved) == pytest.approx(100, abs=30)
 
 
-def test_file_order_sharding_and_workers_change_nothing(tmp_path):
+@pytest.mark.parametrize("mode", ["in_memory", "multi_processing"])
+def test_file_order_sharding_and_workers_change_nothing(mode, tmp_path):
     log = logs.shop(400)
     mixed = log.take(np.random.default_rng(0).permutation(len(log)))
     for index in range(4):
@@ -121,8 +122,8 @@ def test_file_order_sharding_and_workers_change_nothing(tmp_path):
             tmp_path / f"many/{index}.parquet",
         )
     one = support.prepare(write(log, tmp_path / "log.parquet"), tmp_path / "a", logs.SHOP_FIELDS)
-    processes = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
-    many = support.prepare(tmp_path / "many", tmp_path / "b", logs.SHOP_FIELDS, beam=processes)
+    workers = [f"--direct_running_mode={mode}", "--direct_num_workers=2"]
+    many = support.prepare(tmp_path / "many", tmp_path / "b", logs.SHOP_FIELDS, beam=workers)
     assert store.load(Encoding, one) == store.load(Encoding, many)
     assert support.encoded_rows(one) == support.encoded_rows(many)
 
