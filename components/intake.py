@@ -11,7 +11,7 @@ import pyarrow as pa
 from fscd.components import labels, times
 from fscd.components.io import shuffle
 from fscd.components.io.cells import key_hashes, mix
-from fscd.components.io.columns import is_list
+from fscd.components.io.columns import is_list, values_of
 from fscd.components.io.examples import TIME
 from fscd.components.io.readers import Block, Reader
 from fscd.components.io.sources import Source
@@ -121,7 +121,7 @@ def _spill(block: Block, reader: Reader, data: Data, split: str, uri: str) -> In
 
 
 def _extra_cells(column: pa.Array) -> int:
-    values = column.flatten() if is_list(column) else column
+    values = values_of(column)
     long_text = max(0, values.nbytes // _CELL_BYTES - len(values))
     return long_text + len(values) * is_list(column)
 

@@ -5,7 +5,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io.cells import Cells, hash_texts, mix
-from fscd.components.io.columns import UNREADABLE, as_text, flags, is_list, lengths, marks_in
+from fscd.components.io.columns import (
+    UNREADABLE,
+    as_text,
+    flags,
+    is_list,
+    lengths,
+    marks_in,
+    values_of,
+)
 from fscd.components.io.readers import Block, Reader
 from fscd.schemas.profile import Profile
 
@@ -30,7 +38,7 @@ def profile(name: str, block: Block, reader: Reader) -> tuple[Profile, np.ndarra
     if column.null_count == len(column):
         return Profile(), nothing
     listed = is_list(column)
-    cells = Cells(column.flatten() if listed else column)
+    cells = Cells(values_of(column))
     storage = next(name for name, kind in TYPES.items() if kind == cells.values.type)
     finite = cells.number[np.isfinite(cells.number)]
     is_number = cells.present & ~cells.is_word

@@ -109,7 +109,7 @@ def _status(verdict: Blessing, watched: Registry, release: Release) -> Status:
     live = watched.live()
     if not verdict.blessed:
         return "rejected"
-    if watched.is_held():
+    if live and live.is_rollback:
         return "held"
     return "unchanged" if live and live.holds(release) else "pushed"
 

@@ -17,7 +17,7 @@ def push(run: str, to: str, ends_hold: bool = True) -> Version:
     release = store.load(Release, f"{model}/{EXTRA}").but(restores=None)
     with target.locked():
         live = target.live()
-        if live and (not ends_hold if target.is_held() else live.holds(release)):
+        if live and (not ends_hold if live.is_rollback else live.holds(release)):
             target.write_server_config()
             return live
         return target.add(model, release, registry.results_of(model))

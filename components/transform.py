@@ -13,7 +13,7 @@ from fscd.components.encoder import Encoder, all_to_wire
 from fscd.components.io import batches, progress, shuffle, store
 from fscd.components.io.beam import Job
 from fscd.components.io.cells import key_hashes
-from fscd.components.io.columns import is_list
+from fscd.components.io.columns import values_of
 from fscd.components.io.examples import read_part
 from fscd.schemas.artifacts import Examples, Split
 from fscd.schemas.data import SPLITS
@@ -189,7 +189,7 @@ def _encode(
 
     counts = []
     for column in ids.values():
-        flat = (column.flatten() if is_list(column) else column).to_numpy()
+        flat = values_of(column).to_numpy()
         counts.append([np.sum(flat == MISSING), np.sum(flat == UNSEEN), len(flat), len(column)])
     seen = _Seen(split, np.array(counts), {})
     for side, key in sides.keys(data, inferring).items():

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io.cells import exact_text, hash_texts, mix
-from fscd.components.io.columns import is_list
+from fscd.components.io.columns import values_of
 from fscd.schemas.learning import Vocabulary
 
 SAMPLE_SIZE = 2**15
@@ -29,7 +29,7 @@ def count(columns: Sequence[pa.Array]) -> pa.Table:
     """How often each value occurs in each of some columns."""
     tables = [_COUNTS.empty_table()]
     for field, column in enumerate(columns):
-        values = (column.flatten() if is_list(column) else column).drop_null()
+        values = values_of(column).drop_null()
         values, counts = pc.value_counts(values).flatten()
         fields = np.full(len(values), field, np.int32)
         tables.append(pa.table([fields, exact_text(values), counts], _COUNTS))

@@ -36,6 +36,11 @@ def is_list(column: pa.Array) -> bool:
     return pa.types.is_list(column.type)
 
 
+def values_of(column: pa.Array) -> pa.Array:
+    """A plain column as it is, or a list column's values end to end."""
+    return column.flatten() if is_list(column) else column
+
+
 def flags(mask: pa.Array) -> np.ndarray:
     return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
 

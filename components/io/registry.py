@@ -38,6 +38,10 @@ class Version(NamedTuple):
     def content(self) -> str:
         return self.release.refresh or self.release.model
 
+    @property
+    def is_rollback(self) -> bool:
+        return self.release.restores is not None
+
     def holds(self, release: Release) -> bool:
         return (self.release.model, self.release.name) == (release.model, release.name)
 
@@ -112,7 +116,7 @@ class Registry:
     def is_held(self) -> bool:
         """Whether a rollback keeps runs from pushing."""
         live = self.live()
-        return live is not None and live.release.restores is not None
+        return live is not None and live.is_rollback
 
     def place_for(self, inputs: Inputs, name: str) -> tuple[str, int]:
         """The name and number of the next version. Other inputs get another name."""
