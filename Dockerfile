@@ -6,7 +6,8 @@ ARG LOCK=requirements/plain.txt
 COPY ${LOCK} /tmp/requirements.txt
 # With GPU=1, TensorFlow gets the CUDA libraries, which take several GB.
 ARG GPU=
-RUN pip install --no-cache-dir --requirement /tmp/requirements.txt ${GPU:+tensorflow[and-cuda]}
+RUN pip install --no-cache-dir --no-deps --requirement /tmp/requirements.txt \
+    && if [ -n "$GPU" ]; then pip install --no-cache-dir 'tensorflow[and-cuda]'; fi
 
 COPY setup.py pyproject.toml README.md LICENSE /tmp/fscd/
 COPY schemas /tmp/fscd/schemas

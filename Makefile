@@ -1,5 +1,5 @@
 BIN := .venv/bin
-LOCK := .tools/bin/uv pip compile --quiet --no-header --no-annotate setup.py
+LOCK := .tools/bin/uv pip compile --quiet --no-header --no-annotate --override requirements/overrides.txt setup.py
 
 .PHONY: run install test lint docs lock
 

@@ -125,7 +125,7 @@ def _frontier(search: Search, chosen: FieldSet) -> list[FieldSet]:
     limits = search.limits
     for start in (frozenset(limits.keep), chosen):
         list(search.grow(start, search.candidates, lambda _: True, per_cost=True))
-    for names in search.shrink(chosen):
+    for names in [chosen, *search.shrink(chosen)]:
         search.loss(names)
     allowed = [s for s in search.losses if limits.orders(s) and s.issuperset(limits.keep)]
     points, best = [], math.inf

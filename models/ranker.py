@@ -86,7 +86,9 @@ class Ranker(tfrs.Model):
         if not isinstance(self.gate, Gate) or not isinstance(self.network, networks.MLP):
             return None
         is_multi = [field.kind == "multi" for field in self.encoding.fields]
-        return tf.cast(tf.where(~self.gate.closed() | is_multi)[:, 0], tf.int32)
+        # The best field stays, since oneDNN aborts the process on a product over no columns.
+        is_best = self.gate.logits == tf.reduce_max(self.gate.logits)
+        return tf.cast(tf.where(~self.gate.closed() | is_multi | is_best)[:, 0], tf.int32)
 
     def logits(self, rows: Rows) -> np.ndarray:
         """Scores any number of rows, in batches that stay in the processor's cache."""

@@ -44,7 +44,9 @@ def scoring_ms(model: Ranker, rows: Rows) -> float:
         kernel, per_candidate = network.first.kernel.numpy(), own.repeat(width)
 
         def score() -> tf.Tensor:
-            user = embed(user_ids) @ kernel[~per_candidate] + network.first.bias
+            user = network.first.bias
+            if not own.all():  # oneDNN aborts the process on a product over no columns.
+                user += embed(user_ids) @ kernel[~per_candidate]
             return network.finish(embed(item_ids) @ kernel[per_candidate] + user)
     else:
 

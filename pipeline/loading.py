@@ -1,5 +1,6 @@
 """Reads a config, and the small files that it names."""
 
+import itertools
 import os
 import posixpath
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ import pydantic
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 
 from fscd.components.io import store
 from fscd.schemas.base import explain
@@ -18,6 +20,8 @@ from fscd.schemas.errors import InputError
 from fscd.schemas.fields import MAX_COLUMNS, Declared
 
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
+
+_MAX_VALUES = 300_000  # Enough for the most fields, with every key set.
 
 
 class _AsText(SafeConstructor):
@@ -62,11 +66,29 @@ def _read_text(path: str) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def _size(node: Node | None, known: dict[int, int]) -> int:
+    """How many values a YAML node stands for, without expanding its aliases."""
+    if not isinstance(node, CollectionNode):
+        return 1
+    if id(node) not in known:
+        children = itertools.chain(*node.value) if isinstance(node, MappingNode) else node.value
+        known[id(node)] = 1 + sum(_size(child, known) for child in children)
+    return known[id(node)]
+
+
 def _read_yaml(path: str) -> dict[str, Any]:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _AsText
+    text = _read_text(path)
     try:
-        settings = reader.load(_read_text(path))
+        if _size(reader.compose(text), {}) > _MAX_VALUES:
+            raise InputError(
+                f"{path} has more than {_MAX_VALUES:,} values once its aliases are written out, "
+                "which is the limit."
+            )
+        settings = reader.load(text)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply, or an alias refers to itself.") from None
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: this is not valid YAML: {error.problem}.") from None

@@ -35,4 +35,5 @@ fi
 
 "$tools/bin/uv" venv --quiet --allow-existing --python "$python" .venv
 "$tools/bin/uv" pip install --quiet --python .venv --compile-bytecode \
+  --override requirements/overrides.txt \
   --requirement requirements/$lock.txt --requirement requirements/dev.txt --editable .
