@@ -8,7 +8,7 @@ LAYERS = ["schemas", "models", "components", "pipeline"]
 
 setup(
     name="fscd-prerank",
-    version="0.1.0",
+    version="0.2.0",
     description="Learn which feature fields earn their serving cost, and ship the pre-ranker.",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -11,6 +11,7 @@ from benchmarks.common import WORK, Run
 from fscd.components.io import batches
 from fscd.components.io.batches import Batches
 from fscd.models import metrics
+from fscd.models.estimate import units
 from fscd.models.rows import sample
 from fscd.schemas.cost import price
 from fscd.schemas.data import SPLITS
@@ -72,7 +73,9 @@ class Bench:
                 rows, score = self.rows[split], model(self.ids(split, names)).numpy()[:, 0]
                 found[f"{split}_auc"] = roc_auc_score(rows.label, score)
                 if (groups := self.groups[split]) is not None:
-                    found[f"{split}_gauc"] = metrics.auc(rows.label, score, rows.weight, groups)
+                    found[f"{split}_gauc"] = metrics.gauc(
+                        rows.label, score, rows.weight, units(groups)
+                    ).value
             return found
 
         return self.remember(f"retrain {seed} {sorted(names)}", measure)

@@ -24,41 +24,34 @@ def run(
     examples: str,
     encoded: str,
     out: str,
+    network: str,
     recall_k: int = 5,
     expects_two_tower: bool = False,
     baselines: str | None = None,
 ) -> None:
-    splits = store.load(Statistics, encoded).splits
-    test = Batches(encoded, Encoding(fields=[]), "test")
-    label, weight, users, requests, logged = (
-        test.column(name, MAX_ROWS)
-        for name in (
-            batches.LABEL,
-            batches.WEIGHT,
-            batches.USER,
-            batches.REQUEST,
-            batches.RANKER_SCORE,
-        )
-    )
-    assert label is not None
-    weight = np.ones(len(label)) if weight is None else weight
-    truth = evidence.Truth(
-        label, weight, requests if users is None else users, users if requests is None else requests
-    )
+    splits, truth = store.load(Statistics, encoded).splits, _truth(encoded, "test")
+    label, weight = truth.label, truth.weight
+    logged = Batches(encoded, Encoding(fields=[]), "test").column(batches.RANKER_SCORE, MAX_ROWS)
 
     progress.say("scoring the test rows")
     trained_on = store.exists(f"{model}/{MEASURED_MODEL}")
-    served = Served(f"{model}/{SAVED_MODEL}").score_split(examples, "test", MAX_ROWS)
-    scores = {"pre_ranker": served}
+    measured = Served(f"{model}/{MEASURED_MODEL if trained_on else SAVED_MODEL}")
+    outputs = measured.call_on_split(examples, "test", MAX_ROWS)
+    scores, for_checks = {"pre_ranker": outputs["score"]}, {}
+    if measured.inputs.item_id:
+        from_the_log = measured.call_on_split(examples, "test", MAX_ROWS, "rank")
+        for_checks[predictions.FROM_THE_LOG] = from_the_log["score"]
+        for_checks[predictions.UNKNOWN_ITEM] = outputs["unknown_item"]
     if trained_on:
-        scores["pre_ranker"] = Served(f"{model}/{MEASURED_MODEL}").score_split(
-            examples, "test", MAX_ROWS
-        )
-    facts = {"pre_ranker": _facts(load_model(f"{model}/{SAVED_MODEL}/{SOURCE}"), encoded)}
+        served = Served(f"{model}/{SAVED_MODEL}").call_on_split(examples, "test", MAX_ROWS)
+        for_checks[predictions.SERVED] = served["score"]
+        newest = measured.call_on_split(examples, "validation", MAX_ROWS)["score"]
+        predictions.write(out, "validation", _truth(encoded, "validation"), {"pre_ranker": newest})
+    facts = {"pre_ranker": _facts(load_model(f"{model}/{SAVED_MODEL}/{SOURCE}", network), encoded)}
     notes = []
     for name in ("ranker", "two_tower"):
         if baselines and store.exists(f"{baselines}/{name}"):
-            baseline = load_model(f"{baselines}/{name}")
+            baseline = load_model(f"{baselines}/{name}", network)
             scores[name], facts[name] = _scores(baseline, encoded), _facts(baseline, encoded)
     if logged is not None:
         scores["ranker"] = logged
@@ -67,10 +60,9 @@ def run(
         notes.append("There is no two-tower model, since it needs both user and item fields.")
     if splits["test"].rows > MAX_ROWS:
         notes.append(f"Figures are for a sample of {MAX_ROWS:,} test rows.")
-    predictions.write(out, {"label": label, "weight": weight, **scores})
+    predictions.write(out, "test", truth, scores | for_checks)
 
-    progress.say("resampling")
-    finite = np.isfinite(served).all() and np.isfinite(scores["pre_ranker"]).all()
+    finite = all(np.isfinite(own).all() for own in [scores["pre_ranker"], *for_checks.values()])
     quality, differences, recall = (
         evidence.compare(scores, truth, recall_k) if finite else ({}, {}, None)
     )
@@ -91,6 +83,17 @@ def run(
         notes=notes,
     )
     store.save(evaluation, out)
+
+
+def _truth(encoded: str, split: str) -> evidence.Truth:
+    """Users and requests stand in for each other where the log has only one of them."""
+    rows = Batches(encoded, Encoding(fields=[]), split)
+    names = (batches.LABEL, batches.WEIGHT, batches.USER, batches.REQUEST)
+    label, weight, *found = (rows.column(name, MAX_ROWS) for name in names)
+    assert label is not None
+    groups = [own for own in found if own is not None] or [np.zeros(len(label), np.uint64)]
+    weight = np.ones(len(label)) if weight is None else weight
+    return evidence.Truth(label, weight, user=groups[0], request=groups[-1])
 
 
 def _scores(model: Ranker, encoded: str) -> np.ndarray:

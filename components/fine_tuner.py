@@ -7,7 +7,7 @@ import numpy as np
 from fscd.components.export import export, inputs_of
 from fscd.components.io import progress, store
 from fscd.components.io.batches import RANKER_SCORE, Batches, read_part
-from fscd.components.io.weights import FileJournal, load_model
+from fscd.components.io.weights import FileJournal, load_model, read_model
 from fscd.models import metrics
 from fscd.models.ranker import Ranker
 from fscd.models.rows import Rows
@@ -47,13 +47,13 @@ def run(
     data, spec = store.load(Examples, examples).data, ModelSpec(architecture=architecture)
     train = Batches(encoded, encoding, "train")
     if settings.distill:
-        train = _Distilled(encoded, encoding, settings.distill, baselines)
+        train = _Distilled(encoded, encoding, settings.distill, baselines, architecture.network)
     notes = []
     with strategy().scope():
         model = Ranker(encoding, spec, seed)
         model.start_at(store.load(Statistics, encoded).splits["train"].base_rate)
         source = gated or (live and f"{live}/{SOURCE}")
-        if source and not warm_start(model, load_model(source)):
+        if source and not warm_start(model, read_model(source)):
             notes.append(
                 "Training started afresh: the live model has other fields or another shape."
             )
@@ -81,12 +81,14 @@ def run(
 class _Distilled(Batches):
     """The training rows, with each label moved a `share` of the way to the ranker's score."""
 
-    def __init__(self, encoded: str, encoding: Encoding, share: float, teacher: str | None) -> None:
+    def __init__(
+        self, encoded: str, encoding: Encoding, share: float, teacher: str | None, network: str
+    ) -> None:
         super().__init__(encoded, encoding, "train")
         self.share = share
         self.scores: Callable[[int], np.ndarray] = self._logged
         if teacher:
-            ranker = load_model(f"{teacher}/ranker")
+            ranker = load_model(f"{teacher}/ranker", network)
             rows = Batches(encoded, ranker.encoding, "train")
             self.scores = lambda index: metrics.sigmoid(ranker.logits(rows.load(index)))
 

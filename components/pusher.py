@@ -1,12 +1,17 @@
 """Pusher: publishes the model and the results, `metrics.json` last. It is never cached."""
 
-import datetime
+import contextlib
+import shlex
 import time
 from typing import Any, Literal
 
-from fscd.components import changes, releases, report
-from fscd.components.io import registry, store
-from fscd.components.io.registry import REPORT, RESULTS, Registry
+from fscd.components import changes, report
+from fscd.components import output as output_folder
+from fscd.components.io import bundles, store
+from fscd.components.io.bundles import REPORT, RESULTS
+from fscd.components.io.registry import Registry, Version
+from fscd.components.judgement import judge
+from fscd.components.overruling import failures, how_to_overrule
 from fscd.components.summary import summarize
 from fscd.schemas.artifacts import EXTRA, SAVED_MODEL, Examples, Gates, Inputs, Statistics
 from fscd.schemas.deployment import Serving
@@ -34,91 +39,91 @@ def run(
 ) -> None:
     """Publishes into `output`, and into `serving.path`, which may be the output's own."""
     started, saved_model = time.monotonic(), f"{model}/{SAVED_MODEL}"
+    output_folder.refuse_to_overwrite(output)
     chosen, verdict = store.load(Selection, selection), store.load(Blessing, blessing)
     measured, statistics = store.load(Evaluation, evaluation), store.load(Statistics, encoded)
     described, inputs = store.load(Examples, examples), store.load(Inputs, f"{saved_model}/{EXTRA}")
-    release = Release(model=registry.model_id(saved_model), name=serving.name, keep=serving.keep)
-    watched = Registry(serving.path or f"{output}/serving")
-
-    status, live = _status(verdict, watched, release), str(watched.live() or "")
-    if status == "pushed":
-        live = "{}/{}".format(*watched.place_for(inputs, serving.name))
+    release = Release(model=bundles.model_id(saved_model), name=serving.name, keep=serving.keep)
+    watched = Registry(serving.path or f"{output}/serving", serving.name)
     notes = described.notes + statistics.notes + chosen.notes + inputs.notes + measured.notes
-    metrics = Metrics(
-        **dict(measured.but(notes=notes)),
-        saved_model=None,
-        status=status,
-        live=live or None,
-        blessed=verdict.blessed,
-        checks=verdict.checks,
-        data=summarize(described, statistics, measured, chosen.selected),
-        seconds=seconds,
-        settings=settings,
-        lineage=lineage,
-    )
-    if last := store.load_if_there(Metrics, output):
-        metrics = metrics.but(changes=list(changes.between(last, metrics)))
-    page = report.render(metrics, chosen, store.load_if_there(Gates, gated), statistics.review)
-    metrics = metrics.but(seconds=seconds | {"Pusher": round(time.monotonic() - started, 2)})
-    store.save(chosen, out)
-    store.write(f"{out}/{REPORT}", page)
-    store.save(metrics, out)
+    rows = {"examples": examples, "evaluation": evaluation}
+    inside = {
+        k: v.removeprefix(f"{output}/") for k, v in rows.items() if v.startswith(f"{output}/")
+    }
 
-    if status == "rejected":
-        folder = _keep_rejected(out, output, serving.keep)
-        failed = "".join(f"\n  {c.name}: {c.detail}" for c in verdict.checks if c.passed is False)
-        raise RejectedError(
-            f"The model was rejected, and nothing was pushed.{failed}\nSee {folder}/{REPORT}"
+    # The lock spans the decision and the push, so that no other run can come between them.
+    with watched.locked() if verdict.blessed else contextlib.nullcontext():
+        live = watched.live()
+        if verdict.blessed and verdict.compared_with != (live and live.release.content):
+            verdict = judge(model, evaluation, examples, encoded, serving, live)
+        status = _status(verdict, live, release)
+        name = "{}/{}".format(*watched.place_for(inputs)) if status == "pushed" else live
+        metrics = Metrics(
+            **dict(measured.but(notes=notes)),
+            saved_model=output_folder.REJECTED_MODEL if status == "rejected" else None,
+            status=status,
+            live=name and str(name),
+            blessed=verdict.blessed,
+            checks=verdict.checks,
+            data=summarize(described, statistics, measured, chosen.selected),
+            seconds=seconds,
+            settings=settings,
+            lineage=lineage.but(compared_with=verdict.compared_with, **inside),
         )
-    place = _publish(saved_model, release, out, output, watched)
-    for name in RESULTS[:-1]:
-        store.write(f"{output}/{name}", store.read(f"{out}/{name}"))
-    store.save(metrics.but(saved_model=place), output)
-    _clean_up(output, place, watched, serving.keep)
+        if last := store.load_if_there(Metrics, output):
+            metrics = metrics.but(changes=list(changes.between(last, metrics)))
+        page = report.render(metrics, chosen, store.load_if_there(Gates, gated), statistics.review)
+        metrics = metrics.but(seconds=seconds | {"Pusher": round(time.monotonic() - started, 2)})
+        store.save(chosen, out)
+        store.write(f"{out}/{REPORT}", page)
+        store.save(metrics, out)
+        results = {name: store.read(f"{out}/{name}") for name in RESULTS}
+
+        if status == "rejected":
+            folder = output_folder.keep_rejected(output, saved_model, release, results)
+            command = shlex.join(["fscd", "push", folder, "--to", watched.root])
+            raise RejectedError(
+                f"The model was rejected, and nothing was pushed.{failures(verdict.checks)}\n"
+                f"See {folder}/{REPORT}{how_to_overrule(verdict.checks, command)}"
+            )
+        if status == "held":
+            place = output_folder.hold(output, saved_model, release, results)
+        else:
+            live = _publish(watched, saved_model, release, results)
+            place = f"serving/{_keep_a_copy(live, watched, output, saved_model, results)}"
+            if warning := live.access_note():
+                metrics = metrics.but(notes=[*notes, warning])
+        for file in RESULTS[:-1]:
+            store.write(f"{output}/{file}", results[file])
+        store.save(metrics.but(saved_model=place), output)
+        output_folder.drop_held(output, but=place)
+        watched.prune(serving.keep)
 
 
-def _publish(model: str, release: Release, out: str, output: str, watched: Registry) -> str:
-    """Puts a blessed model in its places, and returns the one in the output folder."""
-    results = {name: store.read(f"{out}/{name}") for name in RESULTS}
-    if watched.is_held():
-        place = f"held/{release.model}"
-        if not store.exists(f"{output}/{place}/{registry.GRAPH}"):
-            registry.write_bundle(model, f"{output}/{place}", release, results)
-        return place
-    own = Registry(f"{output}/serving")
-    with own.locked():
-        version = own.live()
-        if not version or not version.holds(release):
-            version = own.add(model, release, results)
-        own.write_server_config()
-    if watched.root != own.root:
-        releases.push(version.folder, watched.root, ends_hold=False)
-    return f"serving/{version}"
-
-
-def _clean_up(output: str, place: str, watched: Registry, keep: int) -> None:
-    for name in store.entries(f"{output}/held"):
-        if f"held/{name}" != place:
-            registry.remove_bundle(f"{output}/held/{name}")
-    for versions in map(Registry, {f"{output}/serving", watched.root}):
-        with versions.locked():
-            versions.prune(keep)
-
-
-def _status(verdict: Blessing, watched: Registry, release: Release) -> Status:
-    live = watched.live()
+def _status(verdict: Blessing, live: Version | None, release: Release) -> Status:
     if not verdict.blessed:
         return "rejected"
     if live and live.is_rollback:
         return "held"
-    return "unchanged" if live and live.holds(release) else "pushed"
+    return "unchanged" if live and live.release.model == release.model else "pushed"
 
 
-def _keep_rejected(results: str, output: str, keep: int) -> str:
-    root = f"{output}/rejected"
-    folder = f"{root}/{datetime.datetime.now(datetime.UTC):%Y%m%dT%H%M%S.%fZ}"
-    store.copy_all(results, folder, RESULTS)
-    ours = [name for name in store.entries(root) if name[:8].isdecimal() and name.endswith("Z")]
-    for name in ours[:-keep]:
-        store.remove_only(f"{root}/{name}", RESULTS)
-    return folder
+def _publish(target: Registry, model: str, release: Release, results: dict[str, bytes]) -> Version:
+    live = target.live()
+    if not live or live.release.model != release.model:
+        return target.add(model, release, results)
+    target.write_server_config()
+    return live
+
+
+def _keep_a_copy(
+    live: Version, watched: Registry, output: str, model: str, results: dict[str, bytes]
+) -> Version:
+    """The version in the run's own serving folder, which its results name."""
+    own = Registry(f"{output}/serving", watched.name)
+    if store.same_file(own.root, watched.root):
+        return live
+    with own.locked():
+        copy = _publish(own, model, live.release.but(refresh=None), results)
+        own.prune(live.release.keep)
+    return copy

@@ -1,6 +1,8 @@
-"""Metrics on scores. All take row weights, and rows with group 0 belong to no group."""
+"""Metrics on scores. All take row weights."""
 
 import numpy as np
+
+from fscd.models.estimate import Estimate
 
 _CLIP = 1e-7
 
@@ -27,44 +29,55 @@ def logloss(label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> float:
     return float(np.average(cross_entropy(label, score), weights=weight))
 
 
-class Order:
-    """Rows sorted by group and score, once, so that the AUC under any weights takes one pass.
+def _wins(
+    label: np.ndarray, score: np.ndarray, weight: np.ndarray, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the weight of the other class in its group, and the part of that in order.
 
-    That is what GAUC and the bootstrap need, and pooled AUC is the case of a single group.
+    A pair is in order if the click has the higher score. A tie counts half.
     """
-
-    def __init__(self, label: np.ndarray, score: np.ndarray, group: np.ndarray | None = None):
-        group = np.ones(len(label), np.uint8) if group is None else group
-        self.rows = np.lexsort((score, group))
-        self.rows = self.rows[group[self.rows] != 0]
-        self.label, score, group = label[self.rows], score[self.rows], group[self.rows]
-        new_group = np.diff(group, prepend=group[:1] - 1) != 0
-        self.ties = np.flatnonzero(new_group | (np.diff(score, prepend=score[:1]) != 0))
-        self.groups = np.flatnonzero(new_group[self.ties])
-
-    def auc(self, weight: np.ndarray) -> float:
-        """The mean AUC of the groups that have both classes, by their weight. NaN if none has."""
-        if not len(self.rows):
-            return np.nan
-        weight = weight[self.rows].astype(np.float64)
-        clicks = np.add.reduceat(weight * self.label, self.ties)
-        others = np.add.reduceat(weight * (1 - self.label), self.ties)
-        below = np.cumsum(others) - others
-        below -= np.repeat(below[self.groups], np.diff(self.groups, append=len(below)))
-        wins = np.add.reduceat(clicks * (below + others / 2), self.groups)
-        clicks, others = np.add.reduceat(clicks, self.groups), np.add.reduceat(others, self.groups)
-        mixed = clicks * others > 0
-        if not mixed.any():
-            return np.nan
-        each = wins[mixed] / (clicks * others)[mixed]
-        return float(np.average(each, weights=(clicks + others)[mixed]))
+    rows = np.lexsort((score, group))
+    new_group = np.diff(group[rows], prepend=-1) != 0
+    tie = np.empty(len(rows), np.intp)
+    tie[rows] = np.cumsum(new_group | (np.diff(score[rows], prepend=0) != 0)) - 1
+    totals, below = [], []
+    for own in (weight * label, weight * (1 - label)):
+        at_tie, in_group = np.bincount(tie, own), np.bincount(group, own)
+        totals.append(in_group[group])
+        below.append(
+            (np.cumsum(at_tie) - at_tie / 2)[tie] - (np.cumsum(in_group) - in_group)[group]
+        )
+    is_click = label > 0
+    return np.where(is_click, *totals[::-1]), np.where(is_click, below[1], totals[0] - below[0])
 
 
-def auc(
-    label: np.ndarray, score: np.ndarray, weight: np.ndarray, group: np.ndarray | None = None
-) -> float:
-    """AUC, or GAUC if groups are given. Tied scores count half."""
-    return Order(label, score, group).auc(weight)
+def auc(label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> float:
+    return pooled_auc(label, score, weight).value
+
+
+def pooled_auc(
+    label: np.ndarray, score: np.ndarray, weight: np.ndarray, unit: np.ndarray | None = None
+) -> Estimate:
+    """The area under the ROC curve, which is NaN unless there are both classes."""
+    weight = weight.astype(np.float64)
+    rivals, wins = _wins(label, score, weight, np.zeros(len(label), np.intp))
+    pairs = weight @ rivals / 2
+    if not pairs:
+        return Estimate(np.nan, np.zeros(1))
+    value = float(weight @ wins / (2 * pairs))
+    influence = weight * (wins - value * rivals) / pairs
+    return Estimate(value, influence if unit is None else np.bincount(unit, influence))
+
+
+def gauc(label: np.ndarray, score: np.ndarray, weight: np.ndarray, unit: np.ndarray) -> Estimate:
+    """The mean AUC of the units that have both classes, by their weight. NaN if none has."""
+    weight = weight.astype(np.float64)
+    pairs, wins = (np.bincount(unit, weight * own) for own in _wins(label, score, weight, unit))
+    mixed = pairs > 0
+    if not mixed.any():
+        return Estimate(np.nan, np.zeros(1))
+    each = wins[mixed] / pairs[mixed]
+    return Estimate.of_mean(each, np.bincount(unit, weight)[mixed], np.arange(len(each)))
 
 
 def top_k_share(score: np.ndarray, group: np.ndarray, k: int) -> np.ndarray:

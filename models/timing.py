@@ -46,7 +46,7 @@ def scoring_ms(model: Ranker, rows: Rows) -> float:
         def score() -> tf.Tensor:
             user = network.first.bias
             if not own.all():  # oneDNN aborts the process on a product over no columns.
-                user += embed(user_ids) @ kernel[~per_candidate]
+                user = user + embed(user_ids) @ kernel[~per_candidate]
             return network.finish(embed(item_ids) @ kernel[per_candidate] + user)
     else:
 

@@ -1,12 +1,23 @@
 """Starts a model from the weights of another: the gated model, or yesterday's."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fscd.models.ranker import Ranker
-from fscd.schemas.encoding import FIRST, Encoded
+from fscd.schemas.artifacts import ModelSpec
+from fscd.schemas.encoding import FIRST, Encoded, Encoding
 
 
-def warm_start(model: Ranker, source: Ranker) -> bool:
+class Weights(NamedTuple):
+    """A trained model as data."""
+
+    encoding: Encoding
+    spec: ModelSpec
+    arrays: list[np.ndarray]
+
+
+def warm_start(model: Ranker, source: Weights) -> bool:
     """Copies the source's embeddings and network into a model of some of its fields.
 
     For `mlp` and `dcn`, the model then gives what the source gives when the embeddings of all
@@ -22,7 +33,7 @@ def warm_start(model: Ranker, source: Ranker) -> bool:
     kept = [places[name] for name in model.encoding.names]
     starts, (table, *learned), (_, *fresh) = (
         source.encoding.offsets,
-        source.arrays(),
+        source.arrays,
         model.arrays(),
     )
     rows = [

@@ -80,12 +80,22 @@ def parser() -> argparse.ArgumentParser:
     push.add_argument("--to", metavar="DIR", required=True, help="the serving folder")
 
     rollback = command("rollback", "make an earlier version live, until the next push")
-    rollback.add_argument("folder", metavar="DIR", help="the serving folder")
+    rollback.add_argument("folder", metavar="DIR", help="the serving folder, or one model's in it")
     rollback.add_argument("--version", metavar="N", type=int, help="default: the previous one")
 
     refresh = command("refresh", "give the live model a new item catalogue, without retraining")
-    refresh.add_argument("folder", metavar="DIR", help="the serving folder")
+    refresh.add_argument("folder", metavar="DIR", help="the serving folder, or one model's in it")
     refresh.add_argument("items", metavar="ITEMS", help="a file, folder or glob")
+    refresh.add_argument("--network", metavar="FILE:FUNCTION", help="`model.network`, if your own")
+    for checked in (push, refresh):
+        checked.add_argument(
+            "--overrule",
+            metavar="CHECK",
+            action="append",
+            default=[],
+            help="go past a failed check",
+        )
+        checked.add_argument("--reason", metavar="WHY", default="", help="kept with the version")
 
     compile_ = command("compile", "write the Kubeflow pipeline")
     _cluster_flags(compile_)

@@ -8,6 +8,8 @@ from typing import TypeVar
 import pydantic
 
 from fscd.components.io import store
+from fscd.components.io.registry import Version
+from fscd.components.overruling import Overrule
 from fscd.pipeline import api, console
 from fscd.pipeline.loading import load_config, with_column_names
 from fscd.schemas.base import explain
@@ -96,11 +98,19 @@ def score(arguments: Namespace) -> None:
     _say(f"Wrote {rows:,} scores to {arguments.file}.")
 
 
+def _announce(version: Version, text: str) -> None:
+    _say(f"{version} is live{text}")
+    if warning := version.access_note():
+        _say(warning)
+
+
 def push(arguments: Namespace) -> None:
     from fscd.components import releases
 
-    version = releases.push(store.absolute(arguments.run), store.absolute(arguments.to))
-    _say(f"{version} is live in {arguments.to}.")
+    run, to = store.absolute(arguments.run), store.absolute(arguments.to)
+    with console.quiet():
+        version = releases.push(run, to, Overrule(arguments.overrule, arguments.reason))
+    _announce(version, f" in {arguments.to}.")
     if version.name != version.release.name:
         _say(
             f"Its inputs differ from those of {version.release.name}, so callers must use its name."
@@ -111,7 +121,7 @@ def rollback(arguments: Namespace) -> None:
     from fscd.components import releases
 
     old, new = releases.rollback(store.absolute(arguments.folder), arguments.version)
-    _say(f"{new} is live, as a copy of version {new.release.restores}. It holds until `fscd push`.")
+    _announce(new, f", as a copy of version {new.release.restores}. It holds until `fscd push`.")
     if old.name != new.name:
         _say(f"{old} takes other inputs and is still served. Move its callers back to {new.name}.")
 
@@ -119,11 +129,11 @@ def rollback(arguments: Namespace) -> None:
 def refresh(arguments: Namespace) -> None:
     from fscd.components import releases
 
+    folder, items = store.absolute(arguments.folder), store.absolute(arguments.items)
+    overrule = Overrule(arguments.overrule, arguments.reason)
     with console.quiet():
-        version = releases.refresh(
-            store.absolute(arguments.folder), store.absolute(arguments.items)
-        )
-    _say(f"{version} is live, with the new catalogue.")
+        version = releases.refresh(folder, items, arguments.network, overrule)
+    _announce(version, ", with the new catalogue.")
 
 
 def _cluster_output(config: Config, arguments: Namespace) -> str | None:

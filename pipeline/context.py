@@ -1,12 +1,14 @@
 """What a run finds outside the pipeline when it starts: files, a frozen list, the live model."""
 
 import importlib.util
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from fscd.components.io import sources, store
+from fscd.components.io import bundles, sources, store
 from fscd.components.io.readers import Reader
 from fscd.components.io.registry import Registry, Version
+from fscd.components.output import refuse_to_overwrite
 from fscd.schemas.config import Config
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared
@@ -14,8 +16,15 @@ from fscd.schemas.results import Lineage
 from fscd.schemas.selection import Selection
 
 
-def _fingerprints(pattern: str, key: str) -> dict[str, str]:
-    return {source.uri: store.fingerprint(source.uri) for source in sources.find(pattern, key)}
+class Seen(NamedTuple):
+    """A file at planning time. The stamp is taken first, so no later write can go unnoticed."""
+
+    stamp: str
+    fingerprint: str
+
+
+def _look_at(uris: Iterable[str]) -> dict[str, Seen]:
+    return {uri: Seen(store.stamp(uri), store.fingerprint(uri)) for uri in uris}
 
 
 class Context:
@@ -44,27 +53,35 @@ class Context:
             Reader(first, data, [name for _, name in wanted], data.label).require(wanted)
         if catalogue:
             sources.find(catalogue.path, "catalogue.path")
-        for folder in (self.output, self.config.serving.path):
-            if folder and store.info(folder).is_file:
+        for folder in filter(None, (self.output, self.config.serving.path)):
+            bundles.refuse_unloadable(folder)
+            if store.info(folder).is_file:
                 raise InputError(f"{folder} is a file. Give a folder.")
+        if self.output:
+            refuse_to_overwrite(self.output)
+
+    @cached_property
+    def data_files(self) -> dict[str, Seen]:
+        patterns = [] if self.adopting else self.config.data.patterns().values()
+        return _look_at(s.uri for pattern in patterns for s in sources.find(pattern, "data.path"))
 
     @cached_property
     def data_fingerprint(self) -> str:
-        patterns = [] if self.adopting else self.config.data.patterns().values()
-        return store.digest([_fingerprints(pattern, "data.path") for pattern in patterns])
+        return store.digest([{uri: seen.fingerprint for uri, seen in self.data_files.items()}])
 
     @property
-    def catalogue_fingerprint(self) -> object:
-        return self.config.catalogue and _fingerprints(self.config.catalogue.path, "catalogue.path")
+    def catalogue_files(self) -> dict[str, Seen]:
+        assert self.config.catalogue
+        return _look_at(s.uri for s in sources.find(self.config.catalogue.path, "catalogue.path"))
 
     @cached_property
-    def network_fingerprint(self) -> str | None:
+    def network_files(self) -> dict[str, Seen]:
         place = self.config.model.network.rpartition(":")[0]
         if not place:
-            return None
+            return {}
         try:
             file = place if place.endswith(".py") else importlib.util.find_spec(place).origin  # type: ignore[union-attr]
-            return store.fingerprint(str(file))
+            return _look_at([str(file)])
         except (ImportError, AttributeError, OSError):
             raise InputError(f"model.network: {place} is neither a file nor a module.") from None
 
@@ -102,7 +119,7 @@ class Context:
         names = {*self.frozen.selected, *(name for _, name in data.roles())}
         names |= {catalogue.id} if catalogue else set()
         if self.predecessor:  # The Validator scores the test rows with it.
-            names |= {field.name for field in self.predecessor.inputs().fields}
+            names |= {field.name for field in self.predecessor.inputs().all_fields}
         return sorted(names)
 
     @cached_property
@@ -111,7 +128,7 @@ class Context:
 
         So an unchanged rerun sees what the first run saw, and finds its steps done.
         """
-        versions = Registry(str(self.serving.path)).versions()
+        versions = Registry(str(self.serving.path), self.serving.name).versions()
         if not versions:
             return None
         lineage = versions[-1].metrics().lineage

@@ -31,6 +31,7 @@ def execute(path: str, inputs: Mapping[str, str] | None = None, out: str | None 
                 workers.run_together(job)
             else:
                 call(job)
+            _refuse_changed_files(job)
             seconds = round(time.monotonic() - started, 2)
             workspace.seal(job.out, job.token, _earlier_seconds(job) | {job.step: seconds})
             store.remove(workspace.checkpoints(job))
@@ -44,6 +45,15 @@ def call(job: Job, out: str | None = None) -> None:
     offered = {"checkpoints": workspace.checkpoints(job), "seconds": _earlier_seconds(job)}
     wanted = {k: v for k, v in offered.items() if k in inspect.signature(function).parameters}
     pydantic.validate_call(function)(out=out or job.out, **job.inputs, **job.settings, **wanted)
+
+
+def _refuse_changed_files(job: Job) -> None:
+    """A result is filed under what its files held at planning time, so they must not change."""
+    if changed := [uri for uri, stamp in job.reads.items() if store.stamp(uri) != stamp]:
+        raise InputError(
+            f"{changed[0]} changed while {job.step} was waiting for it or reading it. Run again "
+            "once it is fully written."
+        )
 
 
 def _earlier_seconds(job: Job) -> dict[str, float]:

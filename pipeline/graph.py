@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fscd.pipeline.context import Context
+from fscd.pipeline.context import Context, Seen
 from fscd.schemas.config import Config
 
 Kind = Literal["Examples", "Dataset", "Model", "Evaluation", "Blessing", "Artifact"]
@@ -22,8 +22,10 @@ class Step:
     output: str
     settings: Callable[[Context], dict[str, Any]]
     kind: Kind = "Artifact"
-    outside: Callable[[Context], object] = lambda _: None
-    """Fingerprints of the files that it reads from outside the pipeline."""
+    reads: Callable[[Context], dict[str, Seen]] = lambda _: {}
+    """The files that it reads from outside the pipeline."""
+    also_keyed: Callable[[Context], object] = lambda _: None
+    """Whatever else its result depends on."""
     after: list[str] = field(default_factory=list)
     """Steps to wait for, which don't affect its result."""
     cached: bool = True
@@ -59,7 +61,7 @@ def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
         output="examples",
         kind="Examples",
         settings=lambda run: {"data": config.data, "columns": run.columns, **beam},
-        outside=lambda run: run.data_fingerprint,
+        reads=lambda run: run.data_files,
     )
     yield Step(
         "Transform",
@@ -95,7 +97,7 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
         output="gated",
         kind="Model",
         settings=lambda run: {"gating": config.gate, **run.prices, **learning},
-        outside=lambda run: run.network_fingerprint,
+        reads=lambda run: run.network_files,
         after=["Preflight"],
         trains=True,
     )
@@ -111,7 +113,7 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
             output="baselines",
             kind="Model",
             settings=lambda _: {**wanted, **learning},
-            outside=lambda run: run.network_fingerprint,
+            reads=lambda run: run.network_files,
             after=["Preflight"],
             trains=True,
         )
@@ -139,7 +141,8 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
             "live": run.start and run.start.folder,
             **learning,
         },
-        outside=lambda run: (run.network_fingerprint, run.start and run.start.release.model),
+        reads=lambda run: run.network_files,
+        also_keyed=lambda run: run.start and run.start.release.model,
         trains=True,
     )
     if config.catalogue:
@@ -149,24 +152,23 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
             inputs={"model": "FineTuner", "examples": "ExampleGen"},
             output="served",
             kind="Model",
-            settings=lambda _: {"catalogue": config.catalogue},
-            outside=lambda run: run.catalogue_fingerprint,
+            settings=lambda _: {"catalogue": config.catalogue, "network": config.model.network},
+            reads=lambda run: run.catalogue_files | run.network_files,
         )
+    served = {"model": "Catalogue" if config.catalogue else "FineTuner"}
     yield Step(
         "Evaluator",
         "evaluator.run",
-        inputs={"model": "FineTuner", **_PREPARED, **baselines},
+        inputs={**served, **_PREPARED, **baselines},
         output="evaluation",
         kind="Evaluation",
         settings=lambda _: {
+            "network": config.model.network,
             "recall_k": config.baselines.recall_k,
             "expects_two_tower": config.baselines.two_tower and bool(baselines),
         },
     )
-    measured = {
-        "model": "Catalogue" if config.catalogue else "FineTuner",
-        "evaluation": "Evaluator",
-    }
+    measured = {**served, "evaluation": "Evaluator"}
     yield Step(
         "Validator",
         "validator.run",

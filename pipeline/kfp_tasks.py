@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fscd.components.io import store
-from fscd.components.io.registry import REPORT
+from fscd.components.io.bundles import REPORT
 from fscd.pipeline.execute import execute, reporting
 from fscd.pipeline.process import collect_less_garbage
 from fscd.schemas.config import Config

@@ -35,9 +35,11 @@ def plan(config: Config, output: str, adopting: bool = False) -> dict[str, str]:
     for step in graph.steps(config, adopting):
         settings = pydantic_core.to_jsonable_python(step.settings(context))
         inputs = {name: jobs[maker] for name, maker in step.inputs.items() if maker in jobs}
+        reads = step.reads(context)
         key = store.digest(
             {name: value for name, value in settings.items() if name not in graph.UNKEYED},
-            step.outside(context),
+            {uri: seen.fingerprint for uri, seen in reads.items()},
+            step.also_keyed(context),
             code_fingerprint(f"fscd.components.{step.function.partition('.')[0]}"),
             {name: job.token for name, job in inputs.items()},
         )
@@ -53,6 +55,7 @@ def plan(config: Config, output: str, adopting: bool = False) -> dict[str, str]:
             inputs={name: job.out for name, job in inputs.items()},
             token=token or uuid.uuid4().hex,
             trains=step.trains,
+            reads={uri: seen.stamp for uri, seen in reads.items()},
         )
     paths = workspace.replace_jobs(jobs)
     progress.send(event="planned", steps=list(jobs), reused=reused)

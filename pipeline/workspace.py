@@ -83,7 +83,7 @@ class Workspace:
 
     def refuse_if_busy(self) -> None:
         """A step can outlive the process that started it, so each holds a lock of its own."""
-        for step in store.entries(f"{self.root}/locks"):
+        for step in locks.names_in(f"{self.root}/locks"):
             with step_lock(self.root, step):
                 pass
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fscd.schemas.base import Record, Stored
+from fscd.schemas.base import InnerPath, Record, Stored
 from fscd.schemas.cost import Costs
 from fscd.schemas.data import Data, Dialect
 from fscd.schemas.fields import Field
@@ -27,7 +27,7 @@ class Manifest(Stored):
     """Tells this build of the folder from any other."""
     seconds: dict[str, float]
     """What this step and those before it took."""
-    files: dict[str, str]
+    files: dict[InnerPath, str]
     """Each file's fingerprint."""
 
 
@@ -126,6 +126,16 @@ class Gates(Stored):
     history: list[Round]
 
 
+class TableRates(Stored):
+    """The rates of a catalogue's fields on the test rows, as its table and the log give them."""
+
+    FILE = "table_rates.json"
+
+    rows: int
+    in_table: dict[str, Rates]
+    in_log: dict[str, Rates]
+
+
 class Input(Field):
     """A field as callers send it."""
 
@@ -139,18 +149,25 @@ class Inputs(Stored):
 
     FILE = "inputs.json"
 
+    version: int = 2
     fields: list[Input]
     item_id: Input | None = None
     """The id that `rank_catalogue` takes in place of the catalogue's fields."""
+    table_rates: dict[str, Rates] = {}
+    """The rates of the catalogue's fields among its items, which a new table is held to."""
     dialect: Dialect = Dialect()
     """How the training files were written, which `fscd score` assumes of its input."""
     label: str = ""
     """The label's column, which a file to score may lack."""
     notes: list[str] = []
 
+    @property
+    def all_fields(self) -> list[Input]:
+        return [*self.fields, *([self.item_id] if self.item_id else [])]
+
     def contract(self) -> list[tuple[object, ...]]:
         """What callers depend on. Models that differ here can't share a name."""
-        inputs = [*self.fields, *([self.item_id] if self.item_id else [])]
         return sorted(
-            (f.tensor, f.name, f.side, f.wire, f.kind == "multi", f.in_catalogue) for f in inputs
+            (f.tensor, f.name, f.side, f.wire, f.kind == "multi", f.in_catalogue)
+            for f in self.all_fields
         )

@@ -29,6 +29,16 @@ Texts = Annotated[
 """One text or a list of them."""
 
 
+def _check_inner(path: str) -> str:
+    if path.startswith("/") or ".." in path.split("/"):
+        raise ValueError(f"{path!r} leads out of the folder.")
+    return path
+
+
+InnerPath = Annotated[str, pydantic.AfterValidator(_check_inner)]
+"""A relative path that stays inside its folder. A stored file may come from anyone."""
+
+
 class Record(pydantic.BaseModel):
     """An immutable value that refuses unknown keys, and suggests the key that was meant."""
 
@@ -66,12 +76,23 @@ class Stored(Record):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _refuse_later_formats(cls, value: Any) -> Any:
-        if isinstance(value, dict) and str(value.get("version", 1)) != "1":
+    def _upgrade(cls, value: Any) -> Any:
+        current = cls.model_fields["version"].default
+        if not isinstance(value, dict) or str(value.get("version", current)) == str(current):
+            return value
+        if str(value["version"]) not in map(str, range(1, current)):
             raise ValueError(
-                f"format version {value['version']} is unknown to this release, which reads "
-                "version 1. Upgrade fscd-prerank."
+                f"format version {value['version']} is unknown to this release, which reads up "
+                f"to version {current}. Upgrade fscd-prerank."
             )
+        try:
+            return cls.from_version_1(value) | {"version": current}
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"this is not a whole file of version 1: {error!r}.") from None
+
+    @classmethod
+    def from_version_1(cls, value: dict[str, Any]) -> dict[str, Any]:
+        """The migration. None is needed for new keys whose defaults mean what version 1 did."""
         return value
 
 

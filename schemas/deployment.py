@@ -7,6 +7,7 @@ import pydantic
 from fscd.schemas.base import Record, Text, Texts
 
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+ModelName = Annotated[str, pydantic.Field(pattern=r"^[A-Za-z0-9][\w-]*$")]
 
 
 class Serving(Record):
@@ -14,18 +15,20 @@ class Serving(Record):
 
     path: str | None = None
     """The folder that a server watches. Without it, a run writes only to its output folder."""
-    name: Annotated[str, pydantic.Field(pattern=r"^[A-Za-z0-9][\w-]*$")] = "pre_ranker"
+    name: ModelName = "pre_ranker"
     """The model's name on the server."""
     keep: Annotated[int, pydantic.Field(ge=2)] = 5
     """How many versions, and how many rejected runs, clean-up leaves."""
     auc_margin: Share = 0.005
-    """How far AUC may fall below that of a live model with the same fields."""
+    """How far AUC and GAUC may fall below the live model's, beyond chance."""
     calibration_margin: pydantic.NonNegativeFloat = 0.25
     """How far predicted clicks may be from real ones, as a share, beyond chance."""
     rate_margin: Share = 0.2
-    """How far a field's missing or unseen rate may rise above the live version's."""
+    """How far a field's missing or unseen rate may rise above the live version's. Also the share
+    of test rows whose item the catalogue may lack."""
     min_row_ratio: Share = 0.5
-    """The fewest rows, in all and on the newest day, as a share of the live version's."""
+    """The fewest rows, in all and on the newest day, as a share of the live version's. Also the
+    share of the live catalogue's items that a refresh must keep."""
 
 
 class Catalogue(Record):

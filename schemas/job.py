@@ -18,3 +18,5 @@ class Job(Stored):
     token: str
     """Stays the same for just as long as `out` holds this job's intact result."""
     trains: bool
+    reads: dict[str, str] = {}
+    """The files that it reads from outside the pipeline, with their stamps when it was planned."""

@@ -31,6 +31,10 @@ class Architecture(Record):
     cross_layers: PositiveInt = 2
     """The number of cross layers in `dcn`."""
 
+    @property
+    def is_own(self) -> bool:
+        return ":" in self.network
+
     @pydantic.field_validator("network")
     @classmethod
     def _check_network(cls, value: str) -> str:

@@ -1,11 +1,18 @@
 """The evidence: measurements, the blessing, `metrics.json` and a version's release record."""
 
-from typing import Any, Literal
+import datetime
+import math
+from typing import Annotated, Any, Literal
+
+import pydantic
 
 from fscd.schemas.artifacts import Rates
-from fscd.schemas.base import Record, Stored
+from fscd.schemas.base import InnerPath, Record, Stored
+from fscd.schemas.deployment import ModelName
 
 MODELS = {"pre_ranker": "Pre-ranker", "ranker": "Ranker", "two_tower": "Two-tower"}
+FINITE = "finite scores"
+"""The one check that nobody can overrule."""
 
 
 class Bin(Record):
@@ -27,6 +34,8 @@ class Quality(Record):
     reliability: list[Bin] = []
     recall: float | None = None
     """The share of the ranker's top k that is in this model's top k."""
+    errors: dict[str, float] = {}
+    """The standard error of each metric."""
     fields: int | None = None
     parameters: int | None = None
     size_bytes: int | None = None
@@ -35,7 +44,7 @@ class Quality(Record):
 
 
 class Difference(Record):
-    """The pre-ranker's figure minus another model's, with a paired 95% bootstrap interval."""
+    """The pre-ranker's figure minus another model's, with a paired 95% interval."""
 
     value: float
     low: float
@@ -57,6 +66,7 @@ class Evaluation(Stored):
 
     FILE = "evaluation.json"
 
+    version: int = 2
     pre_ranker: Quality | None
     """None if its scores are not finite."""
     ranker: Quality | None = None
@@ -70,6 +80,15 @@ class Evaluation(Stored):
     """The log loss of always predicting the training split's click rate."""
     measured: Literal["the served model", "the model before it trained on the newest rows"]
     notes: list[str] = []
+
+    @classmethod
+    def from_version_1(cls, value: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 has no errors. The AUC of random scores has about the largest there can be."""
+        if not value["pre_ranker"]:
+            return value
+        rows, clicks = value["test_rows"], value["test_positives"]
+        error = math.sqrt((rows + 1) / max(1, 12 * clicks * (rows - clicks)))
+        return value | {"pre_ranker": value["pre_ranker"] | {"errors": {"auc": error}}}
 
 
 class Check(Record):
@@ -87,6 +106,8 @@ class Blessing(Stored):
     FILE = "blessing.json"
 
     checks: list[Check]
+    compared_with: str | None = None
+    """The fingerprint of the model that was live during the checks."""
 
     @property
     def blessed(self) -> bool:
@@ -117,6 +138,12 @@ class Lineage(Record):
     """A fingerprint of the log."""
     predecessor: str | None = None
     """The fingerprint of the model that was live when this log was first trained on."""
+    compared_with: str | None = None
+    """The fingerprint of the model that was live during the checks."""
+    examples: InnerPath | None = None
+    """Where in the output folder the test rows are, until the work folder drops them."""
+    evaluation: InnerPath | None = None
+    """The same for the model's scores of those rows."""
 
 
 class Metrics(Evaluation):
@@ -124,8 +151,8 @@ class Metrics(Evaluation):
 
     FILE = "metrics.json"
 
-    saved_model: str | None
-    """Relative to this file. None for a rejected run."""
+    saved_model: Literal[".."] | InnerPath | None
+    """Relative to this file."""
     status: Literal["pushed", "unchanged", "held", "rejected"]
     live: str | None = None
     """The live version, as `name/version`."""
@@ -140,19 +167,38 @@ class Metrics(Evaluation):
     lineage: Lineage = Lineage()
 
 
+class Overruling(Record):
+    """A person's decision to let a model go live although it failed some checks."""
+
+    checks: list[Check]
+    reason: str
+    user: str
+    time: datetime.datetime
+
+
 class Release(Stored):
     """Marks a version folder as ours, and lists the files that we put in it."""
 
     FILE = "release.json"
 
+    version: int = 2
     model: str
     """A fingerprint of the SavedModel as the run made it."""
     refresh: str | None = None
     """A fingerprint of the SavedModel after `fscd refresh`."""
-    name: str
+    name: ModelName
     """`serving.name`, before any suffix."""
-    keep: int
+    keep: Annotated[int, pydantic.Field(ge=2)]
     """`serving.keep`."""
-    files: list[str] = []
+    files: list[InnerPath] = []
     restores: int | None = None
     """For a rollback, the version that this one is a copy of. It holds until `fscd push`."""
+    overrulings: list[Overruling] = []
+
+    @property
+    def content(self) -> str:
+        return self.refresh or self.model
+
+    @property
+    def overruled(self) -> set[str]:
+        return {check.name for overruling in self.overrulings for check in overruling.checks}

@@ -1,5 +1,7 @@
 """Ways to run the product in tests."""
 
+import contextlib
+import io
 import json
 import os
 import shutil
@@ -14,7 +16,7 @@ import pytest
 
 from fscd.components import example_gen, transform
 from fscd.components.io import examples, store
-from fscd.pipeline import Result, load_config
+from fscd.pipeline import Result, cli, load_config
 from fscd.pipeline.execute import execute
 from fscd.pipeline.plan import plan
 from fscd.schemas.artifacts import Examples
@@ -52,6 +54,25 @@ def fscd(*arguments, status=0, **options):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def command(*arguments, status=0):
+    """Runs a command in this process, which is quicker. Returns all that it printed."""
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+        found = cli.main(list(map(str, arguments)))
+    assert found == status, printed.getvalue()
+    return printed.getvalue()
+
+
+def snapshot(folder):
+    """Every file under a folder but its locks, to show that nothing there changed."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files if "lock" not in path.name}
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def write_config(settings, path):

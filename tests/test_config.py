@@ -11,6 +11,7 @@ from fscd.schemas.errors import InputError
 from fscd.schemas.selection import Selection
 
 DATA = "data: {path: log.csv, label: click}\n"
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(20))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,9 @@ DATA = "data: {path: log.csv, label: click}\n"
         (DATA + "fields: [a, prise]", "has no column 'prise'. Did you mean 'price'?"),
         (DATA + "fields: absent.csv", "absent.csv is not a file"),
         (DATA + "beam: [--runner, DaskRunner]", "DaskRunner loses rows"),
-        (DATA + "version: 2", "Upgrade fscd-prerank"),
+        (DATA + ALIASES, "once its aliases are written out"),
+        (DATA + "fields: &a [*a]", "an alias refers to itself"),
+        (DATA + "version: 99", "Upgrade fscd-prerank"),
         (DATA + DATA, "line 2: this is not valid YAML"),
         ("data: {path: log.csv}", "data.label: this key is required"),
         (
@@ -84,6 +87,6 @@ def test_a_mistake_loads_no_heavy_library(tmp_path):
 
 
 def test_a_later_format_is_refused_by_its_version(tmp_path):
-    (tmp_path / "selection.json").write_text('{"version": 2, "something": "new"}')
-    with pytest.raises(InputError, match="format version 2 is unknown"):
+    (tmp_path / "selection.json").write_text('{"version": 99, "something": "new"}')
+    with pytest.raises(InputError, match="format version 99 is unknown"):
         store.load(Selection, str(tmp_path))

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from fscd.components.io import registry, store
+from fscd.components.io import bundles, store
 from fscd.components.io.registry import Registry
 from fscd.pipeline import Result, workspace
 from fscd.pipeline.api import default_runner
@@ -49,10 +49,10 @@ def assert_nothing_is_lost(folder):
     """Every version that a server can see is whole, and so is the model that the results name."""
     result = Result.load(folder / "out")
     seen = [*folder.glob("live/*/[0-9]*"), result.saved_model]
-    assert Registry(str(folder / "live")).live()
+    assert Registry(str(folder / "live"), "pre_ranker").live()
     for version in map(str, seen):
         if store.exists(f"{version}/saved_model.pb"):
-            assert registry.model_id(version) == store.load(Release, f"{version}/{EXTRA}").model
+            assert bundles.model_id(version) == store.load(Release, f"{version}/{EXTRA}").model
     assert store.exists(f"{result.saved_model}/saved_model.pb")
     kept = json.loads(store.read(f"{result.saved_model}/{EXTRA}/metrics.json"))
     assert kept["pre_ranker"]["auc"] == result.metrics.pre_ranker.auc
@@ -118,7 +118,7 @@ def test_a_failure_at_any_write_of_the_pusher_loses_nothing(live, monkeypatch):
         except OSError:
             assert_nothing_is_lost(folder)
     assert allowed > 15
-    assert Registry(str(folder / "live")).live().release.model == registry.model_id(
+    assert Registry(str(folder / "live"), "pre_ranker").live().release.model == bundles.model_id(
         f"{jobs['FineTuner'].out}/Format-Serving"
     )
 

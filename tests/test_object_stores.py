@@ -6,7 +6,9 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.parquet as pq
 import pytest
@@ -119,7 +121,7 @@ def test_data_output_and_serving_all_in_a_bucket(bucket, tmp_path):
     version = f"{live}/pre_ranker/1"
     written = {name: store.info(f"{version}/{name}").mtime_ns for name in store.files(version)}
     assert written["saved_model.pb"] == max(written.values())
-    assert b"specific { versions: 1 }" in store.read(f"{live}/models.config")
+    assert b"specific { versions: 1 }" in b" ".join(store.read(f"{live}/models.config").split())
     assert support.run(settings, out).metrics.status == "unchanged"
 
     support.fscd("score", live, f"{bucket}/log", "-o", f"{bucket}/scores.parquet")
@@ -136,7 +138,7 @@ def test_data_output_and_serving_all_in_a_bucket(bucket, tmp_path):
     # A push that was cut short before its graph is not a version.
     store.copy_all(version, f"{live}/pre_ranker/2", set(written) - {"saved_model.pb"})
     assert registry.find_model(live) == version
-    registry.Registry(live).prune(keep=5)
+    registry.Registry(live, "pre_ranker").prune(keep=5)
     assert not store.files(f"{live}/pre_ranker/2")
 
 
@@ -144,4 +146,36 @@ def test_a_lease_keeps_a_second_run_out(bucket):
     lock = f"{bucket}/lock"
     with locks.held(lock, ""), pytest.raises(InputError, match="busy"), locks.held(lock, "busy"):
         pass
-    assert not store.exists(lock)
+    assert not store.files(f"{lock}.tickets")
+
+
+def test_of_two_simultaneous_takers_just_one_gets_the_lease(bucket):
+    start, tried = threading.Barrier(2), threading.Barrier(2)
+
+    def take(lock):
+        start.wait()
+        with contextlib.ExitStack() as stack:
+            stack.callback(tried.wait)
+            with contextlib.suppress(InputError), locks.held(lock, "busy"):
+                stack.pop_all().close()
+                return 1
+        return 0
+
+    with ThreadPoolExecutor(2) as pool:
+        holders = [sum(pool.map(take, [f"{bucket}/race-{trial}"] * 2)) for trial in range(20)]
+    assert holders == [1] * 20
+
+
+def test_a_copy_that_fails_half_way_leaves_no_version(bucket, shop, monkeypatch):
+    copy = store.copy
+
+    def failing(source, target):
+        if "saved_model.pb" not in target:
+            return copy(source, target)
+        with store.writer(target) as file:
+            file.write(store.read(source)[:100])
+        raise OSError("Connection reset")
+
+    monkeypatch.setattr(store, "copy", failing)
+    support.command("push", shop.output, "--to", f"{bucket}/cut", status=1)
+    assert not [name for name in store.files(f"{bucket}/cut") if "saved_model.pb" in name]

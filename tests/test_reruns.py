@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from fscd.components.io import registry, store
+from fscd.components.io import bundles, store
 from fscd.pipeline import load_config, plan
 from fscd.pipeline.workspace import intact_token
 from fscd.schemas.errors import InputError
@@ -63,6 +63,20 @@ def test_a_file_changed_in_place_reruns_everything_even_with_its_old_size_and_ti
     assert to_run(*done[:2]) == []
 
 
+def test_a_log_that_is_half_written_while_it_is_read_is_not_kept(tmp_path):
+    settings = logs.planted_settings(tmp_path, rows=4000)
+    file, job = (
+        Path(settings["data"]["path"]),
+        plan.plan(load_config(settings), str(tmp_path / "o")),
+    )
+    whole = file.read_bytes()
+    pq.write_table(logs.planted(rows=4000)[:2000], file)
+    with pytest.raises(InputError, match="changed while ExampleGen"):
+        support.execute(job["ExampleGen"])
+    file.write_bytes(whole)
+    assert to_run(settings, tmp_path / "o")[0] == "ExampleGen"
+
+
 def test_new_code_reruns_the_steps_that_import_it(done, monkeypatch):
     source = plan._source
     monkeypatch.setattr(
@@ -82,11 +96,11 @@ def test_a_damaged_artifact_is_made_again(done):
 
 def test_after_runs_a_b_a_the_first_model_is_live(done):
     settings, output, _ = done
-    first = registry.model_id(support.run(settings, output).saved_model)
+    first = bundles.model_id(support.run(settings, output).saved_model)
     support.run(settings | {"select": {"top_k": 3}}, output)
     assert to_run(settings, output) == []
     last = support.run(settings, output)
-    assert (last.metrics.status, registry.model_id(last.saved_model)) == ("pushed", first)
+    assert (last.metrics.status, bundles.model_id(last.saved_model)) == ("pushed", first)
     assert "select.top_k went from 3 to 4." in last.metrics.changes
     assert support.run(settings, output).metrics.status == "unchanged"
 

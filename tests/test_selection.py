@@ -80,6 +80,11 @@ def test_a_top_k_with_room_to_spare_names_the_fields_that_only_fill_it(planted):
     ) - logs.PLANTED_TRUTH
 
 
+def test_every_field_may_be_forced_in(planted):
+    everything = {"top_k": 12, "keep": list(logs.PLANTED_FIELDS)}
+    assert len(select(planted[0] | {"select": everything}, planted[1]).selected) == 12
+
+
 def test_forced_fields(planted):
     asked = {"budget": "60%", "top_k": 4, "keep": ["noise_1"], "drop": ["cheap"]}
     selection = select(planted[0] | {"select": asked}, planted[1])
@@ -197,11 +202,9 @@ def test_the_search_keeps_its_limits_and_nearly_always_finds_the_best_set():
 
 
 def test_the_evidence_compares_three_models(shop):
-    found, scored = shop.metrics, predictions.read(support.step_folder(shop, "Evaluator"))
+    found, (truth, scored) = shop.metrics, predictions.read(support.step_folder(shop, "Evaluator"))
     for name in ("pre_ranker", "ranker", "two_tower"):
-        assert getattr(found, name).auc == pytest.approx(
-            roc_auc_score(scored["label"], scored[name])
-        )
+        assert getattr(found, name).auc == pytest.approx(roc_auc_score(truth.label, scored[name]))
     # The two-tower model can't see the cross field.
     assert found.differences["two_tower"]["auc"].low > 0.01
     assert (
@@ -243,13 +246,11 @@ def test_weights_keep_scores_calibrated_and_a_logged_score_stands_for_the_ranker
     )
 
     assert (result.selected, len(result.selection.fields)) in [(["x0", "x1"], 8), (["x1", "x0"], 8)]
-    scored = predictions.read(support.step_folder(result, "Evaluator"))
-    assert np.average(scored["pre_ranker"], weights=scored["weight"]) == pytest.approx(
+    truth, scored = predictions.read(support.step_folder(result, "Evaluator"))
+    assert np.average(scored["pre_ranker"], weights=truth.weight) == pytest.approx(
         click.mean(), rel=0.15
     )
-    assert result.metrics.ranker.auc == pytest.approx(
-        roc_auc_score(scored["label"], scored["ranker"])
-    )
+    assert result.metrics.ranker.auc == pytest.approx(roc_auc_score(truth.label, scored["ranker"]))
     assert result.metrics.ranker.parameters is None
 
 
@@ -273,6 +274,7 @@ def test_a_model_that_learned_nothing_is_rejected(tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["fscd-work", "rejected"]
     assert sorted(path.name for path in (tmp_path / "out").glob("rejected/*/*")) == [
         "metrics.json",
+        "model",
         "report.html",
         "selection.json",
     ]

@@ -162,7 +162,8 @@ def test_an_unknown_item_is_flagged_alone_and_scored_with_missing_fields(shop):
 def test_a_catalogue_is_refreshed_without_the_log_and_can_be_rolled_back(shop, tmp_path):
     releases.push(shop.output, str(tmp_path / "live"))
     (tmp_path / "items.csv").write_text("item_id;tags;price\nnew;p|q;3.5\n")
-    support.fscd("refresh", tmp_path / "live", tmp_path / "items.csv")
+    flags = ["--overrule", "items kept", "--reason", "a new season"]
+    support.fscd("refresh", tmp_path / "live", tmp_path / "items.csv", *flags)
     requests = requests_for(raw_test_rows(shop)[:8])
     requests["rank"]["item_id"][0, 0], requests["rank"]["price"][0, 0] = b"new", 3.5
     requests["rank"]["tags"][0, 0] = [b"p", b"q", b"", b""]
@@ -185,7 +186,10 @@ def test_a_catalogue_field_that_varies_in_the_log_is_named(shop, tmp_path):
     pq.write_table(logs.items().append_column("bid", [np.ones(40)]), tmp_path / "items.parquet")
     folders = [support.step_folder(shop, step) for step in ("FineTuner", "ExampleGen")]
     catalogue.run(
-        *folders, str(tmp_path), Catalogue(path=str(tmp_path / "items.parquet"), id="item_id")
+        *folders,
+        str(tmp_path),
+        Catalogue(path=str(tmp_path / "items.parquet"), id="item_id"),
+        "mlp",
     )
     [note] = store.load(Inputs, f"{tmp_path}/Format-Serving/{EXTRA}").notes
     assert note.startswith("'bid' varies per item")

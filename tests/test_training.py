@@ -10,7 +10,7 @@ from fscd.models import Gate
 from fscd.models.ranker import Ranker
 from fscd.models.rows import Rows, Stream, shuffled
 from fscd.models.training import fit
-from fscd.models.warm_start import warm_start
+from fscd.models.warm_start import Weights, warm_start
 from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.encoding import Encoded, Encoding
 from fscd.schemas.learning import Architecture, Gating, Training
@@ -62,7 +62,7 @@ def test_the_pruned_model_starts_as_the_gated_one_with_gates_of_one_and_zero(net
     gated.assign([random.normal(0, 0.3, array.shape) for array in gated.arrays()])
     gated.gate.logits.assign([-99, 99, -99, 99])
     pruned = Ranker(ENCODING.only("bd"), spec, seed=1)
-    assert warm_start(pruned, gated)
+    assert warm_start(pruned, Weights(ENCODING, spec, gated.arrays()))
 
     rows = random_rows(ENCODING)
     kept = rows._replace(ids=rows.ids[:, [1, 3]] - np.int32([7, 14]))
@@ -79,7 +79,7 @@ def test_yesterdays_embeddings_are_matched_by_key_and_by_value():
         return Ranker(Encoding(fields=fields), SPEC, seed=len(keys))
 
     old, new = model(["a", "b"], [1, 2]), model(["b", "new", "a"], [1.1, 1.5, 2])
-    warm_start(new, old)
+    warm_start(new, Weights(old.encoding, SPEC, old.arrays()))
     assert (new.arrays()[0] == old.arrays()[0][[0, 1, 3, 1, 2, 4, 5, 6, 7, 7, 8]]).all()
 
 

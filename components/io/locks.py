@@ -2,9 +2,12 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
+import random
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 
 from fscd.components.io import store
@@ -12,6 +15,7 @@ from fscd.schemas.errors import InputError
 
 _HEARTBEAT_SECONDS = 10
 LEASE_SECONDS = 45
+_TICKETS = ".tickets"
 
 
 @contextlib.contextmanager
@@ -41,24 +45,50 @@ def _file_lock(path: str) -> Iterator[bool]:
 
 @contextlib.contextmanager
 def _lease(uri: str) -> Iterator[bool]:
-    """An object store has no locks, so the holder keeps rewriting an object."""
-    entry = store.info(uri)
-    if entry.is_file and time.time() - entry.mtime_ns / 1e9 < LEASE_SECONDS:
-        yield False
-        return
-    done = threading.Event()
+    """An object store has no locks, so each taker writes a ticket and then lists all tickets.
+
+    S3 and Google's store list every finished write, so of two takers at least one sees the other.
+    The holder fills its ticket in, and keeps rewriting it to show that it is alive.
+    """
+    ticket, done = f"{uri}{_TICKETS}/{uuid.uuid4().hex}", threading.Event()
 
     def beat() -> None:
         while not done.wait(_HEARTBEAT_SECONDS):
             with contextlib.suppress(OSError):
-                store.write(uri, "")
+                store.write(ticket, "held")
 
-    store.write(uri, "")
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
-    try:
-        yield True
-    finally:
-        done.set()
-        heart.join()
-        store.remove(uri)
+    with contextlib.ExitStack() as stack:
+        stack.callback(store.remove, ticket)
+        taken = _take(ticket)
+        if taken:
+            store.write(ticket, "held")
+            heart = threading.Thread(target=beat, daemon=True)
+            heart.start()
+            stack.callback(heart.join)
+            stack.callback(done.set)
+        yield taken
+
+
+def _take(ticket: str) -> bool:
+    """Whether this ticket is the only one. Takers that meet step back for a random time."""
+    folder, own = ticket.rsplit("/", 1)
+    for attempt in itertools.count():
+        store.write(ticket, "")
+        tickets = store.infos(folder)
+        # Ages go by the store's clock, since this machine's may differ.
+        oldest = tickets.pop(own).mtime_ns - LEASE_SECONDS * 1e9
+        others = [entry for entry in tickets.values() if entry.mtime_ns > oldest]
+        if not others:
+            for name in tickets:
+                store.remove(f"{folder}/{name}")
+            return True
+        store.remove(ticket)
+        if any(entry.size for entry in others):
+            break
+        time.sleep(random.SystemRandom().uniform(0, min(2, 0.05 * 2**attempt)))
+    return False
+
+
+def names_in(folder: str) -> set[str]:
+    """The locks that have been taken in a folder."""
+    return {name.removesuffix(_TICKETS) for name in store.entries(folder)}

@@ -1,28 +1,25 @@
-"""A serving folder: `<name>/<version>/` for each version, and `models.config`.
+"""One `serving.name` in a serving folder, which it may share with other names and other teams.
 
-Versions are numbered across names, and the highest whole one is live. So a single rename makes a
-version live, and no other state can disagree with what a server sees.
+A version is a bundle in `<name>/<number>/`, or in `<name>-<hash>/<number>/` if it takes other
+inputs. Numbers run on across those folders, and the highest whole version is live. So a single
+rename makes a version live, and no other state can disagree with what a server sees.
 """
 
-import json
 import os
 import posixpath
+import re
+import stat
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from fscd.components.io import locks, store
+from fscd.components.io import bundles, locks, server_config, store
+from fscd.components.io.bundles import GRAPH
 from fscd.schemas.artifacts import EXTRA, Inputs
-from fscd.schemas.errors import InputError
+from fscd.schemas.errors import InputError, listing
 from fscd.schemas.results import Metrics, Release
-from fscd.schemas.selection import Selection
 
-GRAPH = "saved_model.pb"
-REPORT = "report.html"
-RESULTS = (Selection.FILE, REPORT, Metrics.FILE)
-
-_RELEASE = f"{EXTRA}/{Release.FILE}"
-_HEADER = "# Written by fscd, which replaces it on every push.\n"
+_SUFFIX = r"-[0-9a-f]{8}"
 
 
 class Version(NamedTuple):
@@ -35,15 +32,8 @@ class Version(NamedTuple):
         return f"{self.name}/{self.number}"
 
     @property
-    def content(self) -> str:
-        return self.release.refresh or self.release.model
-
-    @property
     def is_rollback(self) -> bool:
         return self.release.restores is not None
-
-    def holds(self, release: Release) -> bool:
-        return (self.release.model, self.release.name) == (release.model, release.name)
 
     def inputs(self) -> Inputs:
         return store.load(Inputs, f"{self.folder}/{EXTRA}")
@@ -51,98 +41,104 @@ class Version(NamedTuple):
     def metrics(self) -> Metrics:
         return store.load(Metrics, f"{self.folder}/{EXTRA}")
 
-
-def model_files(folder: str) -> list[str]:
-    """A SavedModel's own files, without the results that a version keeps beside them."""
-    results = {f"{EXTRA}/{name}" for name in (*RESULTS, Release.FILE)}
-    return [name for name in store.files(folder) if name not in results]
-
-
-def model_id(folder: str) -> str:
-    return store.digest(
-        {name: store.fingerprint(f"{folder}/{name}") for name in model_files(folder)}
-    )
-
-
-def write_bundle(model: str, folder: str, release: Release, results: Mapping[str, bytes]) -> None:
-    """Copies a model with its results: first the list of its files, and last its graph."""
-    names = [name for name in model_files(model) if name != GRAPH]
-    extras = {f"{EXTRA}/{name}": content for name, content in results.items()}
-    store.save(release.but(files=[GRAPH, *names, *extras, _RELEASE]), f"{folder}/{EXTRA}")
-    store.copy_all(model, folder, names)
-    for name, content in extras.items():
-        store.write(f"{folder}/{name}", content)
-    store.copy(f"{model}/{GRAPH}", f"{folder}/{GRAPH}")
+    def access_note(self) -> str | None:
+        """A warning if only the version's owner can read it, as under umask 077."""
+        if store.is_remote(self.folder):
+            return None
+        places = [f"{self.folder}/{GRAPH}", self.folder, posixpath.dirname(self.folder)]
+        if all(os.stat(place).st_mode & (stat.S_IRGRP | stat.S_IROTH) for place in places):
+            return None
+        return (
+            f"Only its owner can read {self}, so a server that runs as another user can't load "
+            "it. Run chmod -R go+rX on the serving folder, and push under umask 022."
+        )
 
 
-def remove_bundle(folder: str) -> None:
-    if release := store.load_if_there(Release, f"{folder}/{EXTRA}"):
-        store.remove_only(folder, release.files)
+def _numbers(folder: str) -> list[int]:
+    """The version folders of one model name, whoever wrote them."""
+    return sorted(int(n) for n in store.entries(folder) if n.isdecimal() and n == str(int(n)))
 
 
-def results_of(folder: str) -> dict[str, bytes]:
-    return {name: store.read(f"{folder}/{EXTRA}/{name}") for name in RESULTS}
+def _is_whole(folder: str) -> bool:
+    return any(store.exists(f"{folder}/{graph}") for graph in (GRAPH, "saved_model.pbtxt"))
+
+
+def _versions(root: str, name: str, whole: bool = True) -> list[Version]:
+    """The versions that we wrote in one model name's folder."""
+    found = []
+    for number in _numbers(f"{root}/{name}"):
+        folder = f"{root}/{name}/{number}"
+        release = store.load_if_there(Release, f"{folder}/{EXTRA}")
+        if release and _is_whole(folder) == whole:
+            found.append(Version(folder, name, number, release))
+    return found
 
 
 class Registry:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    """The versions of `name` in the serving folder `root`."""
 
-    def locked(self) -> AbstractContextManager[None]:
-        return locks.held(f"{self.root}/.fscd-lock", "", wait=True)
+    def __init__(self, root: str, name: str) -> None:
+        self.root, self.name = root, name
 
-    def _folders(self) -> list[tuple[int, str]]:
-        """The number and name of every version folder, whoever wrote it."""
-        return sorted(
-            (int(number), name)
-            for name in store.entries(self.root)
-            for number in store.entries(f"{self.root}/{name}")
-            if number.isdecimal() and number == str(int(number))
+    @classmethod
+    def at(cls, path: str) -> "Registry":
+        """The versions in a model name's folder, in a serving folder, or in a run's own."""
+        root, _, name = path.rpartition("/")
+        if versions := _versions(root, name):
+            return cls(root, versions[-1].release.name)
+        for root in (path, f"{path}/serving"):
+            names = {v.release.name for n in store.entries(root) for v in _versions(root, n)}
+            if len(names) > 1:
+                raise InputError(
+                    f"{root} holds several models: {listing(sorted(names))}. Give the folder of "
+                    f"one, such as {root}/{min(names)}."
+                )
+            if names:
+                return cls(root, names.pop())
+        raise InputError(
+            f"{path} holds no versions that fscd pushed. Give a run's output folder, a serving "
+            "folder or a model's folder in one."
         )
 
+    def locked(self) -> AbstractContextManager[None]:
+        """All names share the lock, as they share `models.config`."""
+        return locks.held(f"{self.root}/.fscd-lock", "", wait=True)
+
+    def _names(self) -> list[str]:
+        own = re.compile(f"{re.escape(self.name)}({_SUFFIX})?")
+        return [name for name in store.entries(self.root) if own.fullmatch(name)]
+
     def versions(self, whole: bool = True) -> list[Version]:
-        """Our versions, oldest first. Those that are not `whole` were cut short."""
-        found = []
-        for number, name in self._folders():
-            folder = f"{self.root}/{name}/{number}"
-            release = store.load_if_there(Release, f"{folder}/{EXTRA}")
-            if release and store.exists(f"{folder}/{GRAPH}") == whole:
-                found.append(Version(folder, name, number, release))
-        return found
+        """Oldest first. Those that are not `whole` were cut short."""
+        found = (v for name in self._names() for v in _versions(self.root, name, whole))
+        return sorted((v for v in found if v.release.name == self.name), key=lambda v: v.number)
 
     def live(self) -> Version | None:
         return next(reversed(self.versions()), None)
 
-    def is_held(self) -> bool:
-        """Whether a rollback keeps runs from pushing."""
-        live = self.live()
-        return live is not None and live.is_rollback
-
-    def place_for(self, inputs: Inputs, name: str) -> tuple[str, int]:
+    def place_for(self, inputs: Inputs) -> tuple[str, int]:
         """The name and number of the next version. Other inputs get another name."""
-        folders, ours = self._folders(), {v.name: v for v in self.versions()}
-        if name in ours:
-            taken = ours[name].inputs().contract() != inputs.contract()
+        numbers = {name: _numbers(f"{self.root}/{name}") for name in self._names()}
+        if ours := [version for version in self.versions() if version.name == self.name]:
+            taken = ours[-1].inputs().contract() != inputs.contract()
         else:
-            taken = any(
-                store.exists(f"{self.root}/{n}/{v}/{GRAPH}") for v, n in folders if n == name
-            )
-        number = max((number for number, _ in folders), default=0) + 1
-        return f"{name}-{store.digest(inputs.contract())[:8]}" if taken else name, number
+            folder = f"{self.root}/{self.name}"
+            taken = any(_is_whole(f"{folder}/{number}") for number in numbers.get(self.name, []))
+        name = f"{self.name}-{store.digest(inputs.contract())[:8]}" if taken else self.name
+        return name, 1 + max((n for own in numbers.values() for n in own), default=0)
 
     def add(self, model: str, release: Release, results: Mapping[str, bytes]) -> Version:
         """Makes a model live. Call this while `locked`."""
-        name, number = self.place_for(store.load(Inputs, f"{model}/{EXTRA}"), release.name)
+        bundles.refuse_unloadable(self.root)
+        name, number = self.place_for(store.load(Inputs, f"{model}/{EXTRA}"))
         folder = f"{self.root}/{name}/{number}"
-        metrics = Metrics.model_validate_json(results[Metrics.FILE]).but(saved_model="..")
-        results = {**results, Metrics.FILE: metrics.model_dump_json(indent=1).encode()}
         if store.is_remote(folder):
-            write_bundle(model, folder, release, results)
+            bundles.write(model, folder, release, results)
         else:
             draft = f"{self.root}/.fscd-draft"
             store.remove(draft)
             try:
-                write_bundle(model, draft, release, results)
+                bundles.write(model, draft, release, results)
                 for file in store.files(draft):
                     store.sync(f"{draft}/{file}")
                 os.makedirs(os.path.dirname(folder), exist_ok=True)
@@ -153,22 +149,15 @@ class Registry:
         return Version(folder, name, number, release)
 
     def write_server_config(self) -> None:
-        """Lists every name. An object store can't rename, so there the versions are pinned."""
-        entries = []
-        for name, version in {version.name: version for version in self.versions()}.items():
-            path = json.dumps(f"{self.root}/{name}", ensure_ascii=False)
-            lines = [f'name: "{name}"', f"base_path: {path}", 'model_platform: "tensorflow"']
-            if store.is_remote(self.root):
-                lines.append(
-                    f"model_version_policy {{ specific {{ versions: {version.number} }} }}"
-                )
-            entries.append("  config {\n" + "".join(f"    {line}\n" for line in lines) + "  }\n")
-        uri = f"{self.root}/models.config"
-        text = f"{_HEADER}model_config_list {{\n{''.join(entries)}}}\n"
-        if store.exists(uri) and not store.read(uri).startswith(_HEADER.encode()):
-            uri = f"{self.root}/fscd-models.config"  # The other file is the user's own.
-        if not store.exists(uri) or store.read(uri) != text.encode():
-            store.write(uri, text)
+        """Lists every model in the folder. An object store can't rename, so there we pin ours."""
+        pinned: dict[str, int | None] = {}
+        for name in store.entries(self.root):
+            folder = f"{self.root}/{name}"
+            whole = (n for n in reversed(_numbers(folder)) if _is_whole(f"{folder}/{n}"))
+            if (number := next(whole, None)) is not None:
+                is_ours = store.exists(f"{folder}/{number}/{EXTRA}/{Release.FILE}")
+                pinned[name] = number if is_ours and store.is_remote(folder) else None
+        server_config.write(self.root, pinned)
 
     def prune(self, keep: int) -> None:
         """Removes all but the newest versions.
@@ -182,15 +171,9 @@ class Registry:
         for index, version in enumerate(versions[:-keep]):
             newer = sum(other.name == version.name for other in versions[index + 1 :])
             if newer >= (2 if version.name == versions[-1].name else 1) and version.folder != spare:
-                remove_bundle(version.folder)
+                bundles.remove(version.folder)
         for version in self.versions(whole=False):
-            remove_bundle(version.folder)
-
-
-def versions_in(path: str) -> list[Version]:
-    """The versions in a serving folder, or in the folder of one model name."""
-    root, _, name = path.rpartition("/")
-    return Registry(path).versions() or [v for v in Registry(root).versions() if v.name == name]
+            bundles.remove(version.folder)
 
 
 def find_model(path: str) -> str:
@@ -199,9 +182,5 @@ def find_model(path: str) -> str:
         return path
     if (metrics := store.load_if_there(Metrics, path)) and metrics.saved_model:
         return f"{path}/{metrics.saved_model}"
-    versions = versions_in(path)
-    if not versions:
-        raise InputError(
-            f"{path} is not a run's output folder, a serving folder or a version in one."
-        )
-    return versions[-1].folder
+    root, _, name = path.rpartition("/")
+    return (_versions(root, name) or Registry.at(path).versions())[-1].folder

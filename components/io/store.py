@@ -8,6 +8,7 @@ import posixpath
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -60,6 +61,11 @@ def same_file(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
+def stays_inside(folder: str, name: str) -> bool:
+    """Whether a relative path leads to a place in the folder, once links are followed."""
+    return Path(folder, name).resolve().is_relative_to(Path(folder).resolve())
+
+
 def _listing(folder: str, recursive: bool) -> dict[str, fs.FileInfo]:
     filesystem, path = locate(folder)
     if info(folder).type != fs.FileType.Directory:
@@ -76,9 +82,14 @@ def entries(folder: str) -> dict[str, bool]:
     return {name: name in found and found[name].is_file for name in names}
 
 
+def infos(folder: str) -> dict[str, fs.FileInfo]:
+    """The size and time of every file under a folder, by its relative path."""
+    return {path: entry for path, entry in _listing(folder, True).items() if entry.is_file}
+
+
 def files(folder: str) -> list[str]:
     """The relative path of every file under a folder, in order."""
-    return sorted(path for path, entry in _listing(folder, True).items() if entry.is_file)
+    return sorted(infos(folder))
 
 
 def reader(uri: str) -> pa.NativeFile:
@@ -126,13 +137,24 @@ def write(uri: str, content: bytes | str) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    """Copies one file. On an object store it appears whole, or not at all."""
+    """Copies one file. A failure may leave part of it: see `copy_whole`."""
     (source_fs, source_path), (target_fs, target_path) = locate(source), locate(target)
     if not is_remote(target):
         os.makedirs(os.path.dirname(target), exist_ok=True)
     fs.copy_files(
         source_path, target_path, source_filesystem=source_fs, destination_filesystem=target_fs
     )
+
+
+def copy_whole(source: str, target: str) -> None:
+    """Copies one file of up to 5 GB, so that it appears whole or not at all."""
+    draft = f"{target}.draft"
+    filesystem, path = locate(draft)
+    try:
+        copy(source, draft)
+        filesystem.move(path, locate(target)[1])
+    finally:
+        remove(draft)
 
 
 def copy_all(source: str, target: str, names: Iterable[str] | None = None) -> None:
@@ -155,7 +177,7 @@ def remove(uri: str) -> None:
 def remove_only(folder: str, names: Iterable[str]) -> None:
     """Removes these files in order, and their folder too unless someone left a file of theirs."""
     for name in names:
-        if info(f"{folder}/{name}").is_file:
+        if stays_inside(folder, posixpath.dirname(name)) and info(f"{folder}/{name}").is_file:
             remove(f"{folder}/{name}")
     if not files(folder):
         remove(folder)
@@ -183,11 +205,17 @@ def uploaded(folder: str) -> Iterator[str]:
         copy_all(local, folder)
 
 
+def stamp(uri: str) -> str:
+    """Changes whenever the file is written to, even if its content ends up the same."""
+    entry = info(uri)
+    changed = "" if is_remote(uri) or not entry.is_file else f"/{os.stat(uri).st_ctime_ns}"
+    return f"{entry.size}@{entry.mtime_ns}{changed}"
+
+
 def fingerprint(uri: str) -> str:
     """Changes when the file does: a digest if local, and the size and time of an object."""
     if is_remote(uri):
-        entry = info(uri)
-        return f"{entry.size}@{entry.mtime_ns}"
+        return stamp(uri)
     with open(uri, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 

@@ -12,9 +12,11 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from fscd.components.io import progress, store
 from fscd.models.ranker import Ranker
 from fscd.models.training import Checkpoint
+from fscd.models.warm_start import Weights
 from fscd.schemas.artifacts import ModelSpec, Round
 from fscd.schemas.cluster import Cluster
 from fscd.schemas.encoding import Encoding
+from fscd.schemas.errors import InputError
 
 _WEIGHTS = "weights.npz"
 _HISTORY = pydantic.TypeAdapter(list[Round])
@@ -37,9 +39,28 @@ def save_model(model: Ranker, folder: str) -> None:
     _write_arrays(f"{folder}/{_WEIGHTS}", model=model.arrays())
 
 
-def load_model(folder: str) -> Ranker:
-    model = Ranker(store.load(Encoding, folder), store.load(ModelSpec, folder))
-    model.assign(*_read_arrays(f"{folder}/{_WEIGHTS}", "model"))
+def read_model(folder: str) -> Weights:
+    [arrays] = _read_arrays(f"{folder}/{_WEIGHTS}", "model")
+    return Weights(store.load(Encoding, folder), store.load(ModelSpec, folder), arrays)
+
+
+def load_model(folder: str, network: str | None = None) -> Ranker:
+    """Rebuilds a model. If it has a network of the user's own, only `network` may name the code."""
+    encoding, spec, arrays = read_model(folder)
+    if spec.architecture.is_own and not spec.two_tower:
+        if not network:
+            raise InputError(
+                f"The model was built by your own code, which was at {spec.architecture.network}. "
+                "Name that function with --network, since a model's folder can't choose what runs."
+            )
+        spec = spec.but(architecture=spec.architecture.but(network=network))
+    model = Ranker(encoding, spec)
+    try:
+        model.assign(arrays)
+    except ValueError:
+        raise InputError(
+            f"The weights in {folder} don't fit {spec.architecture.network}."
+        ) from None
     return model
 
 
