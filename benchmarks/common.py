@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fscd.components.io import store
-from fscd.pipeline import load_config, simulate
-from fscd.pipeline.execute import execute
-from fscd.pipeline.plan import plan
-from fscd.schemas.config import Config
+from fscd.pipeline import load_config
+from fscd.pipeline.cache.plan import plan
+from fscd.pipeline.cli import simulate
+from fscd.pipeline.runners.execute import execute
+from fscd.schemas.config.config import Config
 
 DATA = Path(os.environ.get("FSCD_DATA", "../shared/data")).absolute()
 WORK = Path(os.environ.get("FSCD_BENCHMARK_WORK", "build/benchmarks")).absolute()

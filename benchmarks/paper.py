@@ -7,13 +7,13 @@ import numpy as np
 from absl import app, flags
 
 from benchmarks.common import NO_BASELINES, Run, print_table
-from fscd.components import fine_tuner
 from fscd.components.io.batches import Batches
 from fscd.components.io.weights import load_model
+from fscd.components.training import fine_tuner
 from fscd.models import metrics
-from fscd.models.rows import sample
+from fscd.models.batch import sample
 from fscd.schemas.artifacts import SAVED_MODEL, SOURCE, Gates
-from fscd.schemas.learning import FineTuning
+from fscd.schemas.config.learning import FineTuning
 from fscd.schemas.results import MODELS, Evaluation
 from fscd.schemas.selection import Selection
 

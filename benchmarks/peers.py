@@ -13,12 +13,12 @@ from benchmarks.common import NO_BASELINES, Run
 from benchmarks.reference import Bench
 from fscd.components.io.batches import Batches
 from fscd.models import metrics
-from fscd.models.ranker import Ranker
-from fscd.models.rows import Stream, shuffled
-from fscd.models.stepper import Stepper
-from fscd.models.training import advance
+from fscd.models.batch import Stream, shuffled
+from fscd.models.model import Ranker
+from fscd.models.training.loop import advance
+from fscd.models.training.stepper import Stepper
 from fscd.schemas.artifacts import Gates, ModelSpec
-from fscd.schemas.learning import Architecture, Gating, Training
+from fscd.schemas.config.learning import Architecture, Gating, Training
 
 Scorings = list[list[float]]
 

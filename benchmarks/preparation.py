@@ -14,8 +14,9 @@ from tfx import v1 as tfx
 from tfx.orchestration.portable import launcher
 
 from benchmarks.common import append_csv, criteo_like, kinds_of, print_table, timed
-from fscd.components import example_gen, transform
-from fscd.schemas.data import Data
+from fscd.components.example_gen import example_gen
+from fscd.components.transform import transform
+from fscd.schemas.config.data import Data
 from fscd.schemas.fields import Declared
 
 ROWS = flags.DEFINE_integer("rows", 100_000, "Rows in the file.")

@@ -11,10 +11,10 @@ from benchmarks.common import WORK, Run
 from fscd.components.io import batches
 from fscd.components.io.batches import Batches
 from fscd.models import metrics
+from fscd.models.batch import sample
 from fscd.models.estimate import units
-from fscd.models.rows import sample
+from fscd.schemas.config.data import SPLITS
 from fscd.schemas.cost import price
-from fscd.schemas.data import SPLITS
 from fscd.schemas.encoding import Encoding
 
 

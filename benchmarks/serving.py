@@ -17,13 +17,13 @@ from absl import app, flags
 
 from benchmarks import stock
 from benchmarks.common import print_table, timed
-from fscd.components import catalogue
-from fscd.components.export import export, inputs_of
-from fscd.models.ranker import Ranker
+from fscd.components.serving import catalogue
+from fscd.components.serving.export import export, inputs_of
+from fscd.models.model import Ranker
 from fscd.schemas.artifacts import Input, ModelSpec
-from fscd.schemas.data import Data
+from fscd.schemas.config.data import Data
+from fscd.schemas.config.learning import Architecture
 from fscd.schemas.encoding import Encoded, Encoding
-from fscd.schemas.learning import Architecture
 from tests.c_loader import Session
 from tests.support import to_examples
 

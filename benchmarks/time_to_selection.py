@@ -14,11 +14,12 @@ from absl import app
 from benchmarks import stock
 from benchmarks.common import Run, print_table, timed
 from benchmarks.reference import Bench
-from fscd.components import selector, trainer
 from fscd.components.io import store
+from fscd.components.selection import selector
+from fscd.components.training import trainer
 from fscd.models import Gate, loss
 from fscd.schemas.artifacts import Gates, Statistics
-from fscd.schemas.config import Config
+from fscd.schemas.config.config import Config
 from fscd.schemas.selection import Select
 
 

@@ -16,13 +16,13 @@ from absl import app
 from benchmarks import stock
 from benchmarks.common import print_table, timed
 from fscd.components.io import batches, store
-from fscd.models.ranker import Ranker
-from fscd.models.rows import Stream, shuffled
-from fscd.models.stepper import Stepper
-from fscd.models.training import advance
+from fscd.models.batch import Stream, shuffled
+from fscd.models.model import Ranker
+from fscd.models.training.loop import advance
+from fscd.models.training.stepper import Stepper
 from fscd.schemas.artifacts import ModelSpec, Split, Statistics
+from fscd.schemas.config.learning import Architecture, Training
 from fscd.schemas.encoding import Encoded, Encoding
-from fscd.schemas.learning import Architecture, Training
 
 FIELDS, WIDTH, HIDDEN, BATCH, STEPS = 39, 16, [256, 128], 1024, 128
 KEYS = (10_000, 34_000, 1_000_000, 10_000_000)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fscd.components.io.cells import Cells
 from fscd.components.io.columns import CellError, as_text, is_list, refuse
-from fscd.schemas.data import TimeSplit
+from fscd.schemas.config.data import TimeSplit
 from fscd.schemas.errors import InputError
 
 _DAY = 86_400

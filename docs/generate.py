@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pydantic
 
-from fscd.schemas.config import Config
+from fscd.schemas.config.config import Config
 
 INTRODUCTION = """\
 # Config

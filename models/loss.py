@@ -13,7 +13,7 @@ import tensorflow_recommenders as tfrs
 
 from fscd.models.metrics import entropy
 from fscd.schemas.artifacts import Split
-from fscd.schemas.learning import Gating
+from fscd.schemas.config.learning import Gating
 
 _LEAST_EVIDENCE = 10_000  # N times the base rate's entropy, in nats.
 _CHANCE_EVIDENCE = 3000

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from fscd.models.batch import Rows
+from fscd.models.model import Ranker
 from fscd.models.noise import Noise
-from fscd.models.ranker import Ranker
-from fscd.models.rows import Rows
 
 _BLOCK_ROWS = 1024  # A block's activations stay in the processor's cache.
 

@@ -86,10 +86,10 @@ def run(
         config = {**config, "data": {**config.get("data", {}), "path": "."}}
     loaded = load_config(config)
 
-    from fscd.pipeline import workers
-    from fscd.pipeline.context import Context
-    from fscd.pipeline.launch import launch
-    from fscd.pipeline.workspace import Workspace
+    from fscd.pipeline.cache.context import Context
+    from fscd.pipeline.cache.workspace import Workspace
+    from fscd.pipeline.runners import workers
+    from fscd.pipeline.runners.launch import launch
 
     if runner not in (None, "kfp", default_runner()):
         raise InputError(f"runner: {runner!r} is not available. Use kfp, or install the tfx extra.")
@@ -117,7 +117,7 @@ def _save_frame(frame: "pd.DataFrame", uri: str) -> str:
 
 def tfx_pipeline(config: ConfigLike, output: Folder) -> Any:
     """The pipeline for TFX's `LocalDagRunner`. It looks at the files, so it serves one run."""
-    from fscd.pipeline import tfx_dag
+    from fscd.pipeline.runners import tfx_dag
 
     return tfx_dag.build(load_config(config), store.absolute(os.fspath(output)))
 
@@ -130,7 +130,7 @@ def tfx_components(config: ConfigLike, output: Folder, examples: Any = None) -> 
         output: Where the jobs go, and where the Pusher publishes if you include it.
         examples: A stock ExampleGen's `outputs["examples"]`, in place of `data.path`.
     """
-    from fscd.pipeline import tfx_dag
+    from fscd.pipeline.runners import tfx_dag
 
     if examples is not None and isinstance(config, Mapping):
         config = {**config, "data": {"path": ".", **config.get("data", {})}}
@@ -141,6 +141,6 @@ def tfx_components(config: ConfigLike, output: Folder, examples: Any = None) -> 
 
 def kfp_pipeline(config: ConfigLike, image: str, output: str | None = None) -> Any:
     """The Kubeflow pipeline, to compile or to submit. Building it reads no data."""
-    from fscd.pipeline import kfp_dag
+    from fscd.pipeline.runners import kfp_dag
 
     return kfp_dag.build(load_config(config), image, output)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fscd.pipeline.context import Context, Seen
-from fscd.schemas.config import Config
+from fscd.pipeline.cache.context import Context, Seen
+from fscd.schemas.config.config import Config
 
 Kind = Literal["Examples", "Dataset", "Model", "Evaluation", "Blessing", "Artifact"]
 

@@ -14,8 +14,8 @@ from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 
 from fscd.components.io import store
 from fscd.schemas.base import explain
-from fscd.schemas.config import Config
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.config import Config
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import MAX_COLUMNS, Declared
 

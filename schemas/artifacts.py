@@ -3,10 +3,10 @@
 from typing import Literal
 
 from fscd.schemas.base import InnerPath, Record, Stored
+from fscd.schemas.config.data import Data, Dialect
+from fscd.schemas.config.learning import Architecture
 from fscd.schemas.cost import Costs
-from fscd.schemas.data import Data, Dialect
 from fscd.schemas.fields import Field
-from fscd.schemas.learning import Architecture
 from fscd.schemas.profile import Profile
 
 SAVED_MODEL = "Format-Serving"

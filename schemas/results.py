@@ -8,7 +8,7 @@ import pydantic
 
 from fscd.schemas.artifacts import Rates
 from fscd.schemas.base import InnerPath, Record, Stored
-from fscd.schemas.deployment import ModelName
+from fscd.schemas.config.deployment import ModelName
 
 MODELS = {"pre_ranker": "Pre-ranker", "ranker": "Ranker", "two_tower": "Two-tower"}
 FINITE = "finite scores"

@@ -14,15 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fscd.components import example_gen, transform
+from fscd.components.example_gen import example_gen
 from fscd.components.io import examples, store
-from fscd.pipeline import Result, cli, load_config
-from fscd.pipeline.execute import execute
-from fscd.pipeline.plan import plan
+from fscd.components.transform import transform
+from fscd.pipeline import Result, load_config
+from fscd.pipeline.cache.plan import plan
+from fscd.pipeline.cli import main as cli
+from fscd.pipeline.runners.execute import execute
 from fscd.schemas.artifacts import Examples
-from fscd.schemas.data import SPLITS, Data
+from fscd.schemas.config.data import SPLITS, Data
+from fscd.schemas.config.learning import Vocabulary
 from fscd.schemas.fields import Declared
-from fscd.schemas.learning import Vocabulary
 
 ROOT = Path(__file__).parent.parent
 FSCD = str(Path(sys.executable).parent / "fscd")
@@ -138,7 +140,7 @@ def write_tfrecord(table, path, compression=""):
 
 
 def random_rows(encoding, count=64, seed=0):
-    from fscd.models.rows import Rows
+    from fscd.models.batch import Rows
 
     random = np.random.default_rng(seed)
     ids = np.stack([random.integers(0, f.size, count) for f in encoding.fields], axis=1)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from fscd.components import checks
-from fscd.components.evidence import Truth
+from fscd.components.evaluation.evidence import Truth
+from fscd.components.release import checks
 from fscd.models.metrics import sigmoid
 from fscd.schemas.artifacts import Rates
-from fscd.schemas.deployment import Serving
+from fscd.schemas.config.deployment import Serving
 from tests import logs
 
 

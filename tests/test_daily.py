@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fscd.components import releases
-from fscd.components.io import bundles, registry, store
-from fscd.components.io.registry import Registry
+from fscd.components.io import store
 from fscd.components.io.weights import load_model
+from fscd.components.release import bundles, registry, releases
+from fscd.components.release.registry import Registry
 from fscd.pipeline import Result
 from fscd.schemas.artifacts import SOURCE, Examples
 from fscd.schemas.errors import InputError, RejectedError

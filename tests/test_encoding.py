@@ -10,16 +10,16 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fscd.components import encoder, transform, vocabulary
 from fscd.components.io import shuffle, store
 from fscd.components.io.columns import normalize
-from fscd.models.encoder import Encoder
+from fscd.components.transform import encoder, transform, vocabulary
+from fscd.models.fields.encoder import Encoder
 from fscd.schemas.artifacts import Statistics
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.data import Dialect
+from fscd.schemas.config.learning import Vocabulary
 from fscd.schemas.encoding import FIRST, MISSING, UNSEEN, Encoded, Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared
-from fscd.schemas.learning import Vocabulary
 from tests import logs, support
 
 WIRES = {

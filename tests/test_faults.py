@@ -9,10 +9,12 @@ import time
 
 import pytest
 
-from fscd.components.io import bundles, store
-from fscd.components.io.registry import Registry
-from fscd.pipeline import Result, workspace
+from fscd.components.io import store
+from fscd.components.release import bundles
+from fscd.components.release.registry import Registry
+from fscd.pipeline import Result
 from fscd.pipeline.api import default_runner
+from fscd.pipeline.cache import workspace
 from fscd.schemas.artifacts import EXTRA
 from fscd.schemas.errors import InputError
 from fscd.schemas.results import Release

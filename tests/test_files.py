@@ -15,7 +15,7 @@ from fscd.components.io import delimited, readers, shuffle, store
 from fscd.components.io.sources import Source
 from fscd.pipeline import load_config
 from fscd.schemas.artifacts import Examples
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared

@@ -7,14 +7,14 @@ import pytest
 import tensorflow as tf
 
 from fscd.models import Gate, field_cost, loss
-from fscd.models.embedding import TableAdagrad
-from fscd.models.ranker import Ranker
+from fscd.models.fields.embedding import TableAdagrad
+from fscd.models.model import Ranker
 from fscd.schemas.artifacts import ModelSpec, Split
+from fscd.schemas.config.learning import Architecture, Gating
 from fscd.schemas.cost import Costs, Pricing, price, prior
 from fscd.schemas.encoding import Encoded, Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared
-from fscd.schemas.learning import Architecture, Gating
 from tests.support import random_rows
 
 FIELDS = [Encoded(name=name, kind="categorical", wire="bytes", keys=["x", "y"]) for name in "abc"]

@@ -14,8 +14,9 @@ from google.protobuf import json_format
 from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec
 from ruamel.yaml import YAML
 
-from fscd.pipeline import Result, kfp_dag, load_config
+from fscd.pipeline import Result, load_config
 from fscd.pipeline.api import default_runner
+from fscd.pipeline.runners import kfp_dag
 from fscd.schemas.errors import InputError
 from tests import logs, support
 

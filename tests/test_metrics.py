@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss, roc_auc_score
 
-from fscd.components.evidence import Truth, compare, measure
+from fscd.components.evaluation.evidence import Truth, compare, measure
 from fscd.models import metrics
 from fscd.models.estimate import units
 

@@ -16,7 +16,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from pyarrow import fs
 
-from fscd.components.io import locks, registry, store
+from fscd.components.io import locks, store
+from fscd.components.release import registry
 from fscd.pipeline import Result
 from fscd.schemas.errors import InputError
 from tests import logs, support

@@ -3,8 +3,9 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from fscd.components import report
-from fscd.pipeline import Result, console
+from fscd.components.report import page as report
+from fscd.pipeline import Result
+from fscd.pipeline.cli import console
 from fscd.schemas.results import Check
 from tests import support
 

@@ -6,9 +6,11 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from fscd.components.io import bundles, store
-from fscd.pipeline import load_config, plan
-from fscd.pipeline.workspace import intact_token
+from fscd.components.io import store
+from fscd.components.release import bundles
+from fscd.pipeline import load_config
+from fscd.pipeline.cache import plan
+from fscd.pipeline.cache.workspace import intact_token
 from fscd.schemas.errors import InputError
 from fscd.schemas.job import Job
 from tests import logs, support

@@ -8,9 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fscd.components.io import predictions, store
-from fscd.components.limits import Limits
-from fscd.components.search import Search
+from fscd.components.evaluation import predictions
+from fscd.components.io import store
+from fscd.components.selection.limits import Limits
+from fscd.components.selection.search import Search
 from fscd.schemas.artifacts import FieldStatistics, Gates, Rates, Statistics
 from fscd.schemas.cost import Costs
 from fscd.schemas.encoding import Encoded, Encoding

@@ -20,13 +20,14 @@ from tensorflow_serving.apis import prediction_log_pb2, prediction_service_pb2_g
 from tensorflow_serving.apis.predict_pb2 import PredictResponse
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from fscd.components import releases, scoring
 from fscd.components.io import store
 from fscd.components.io.batches import Batches
 from fscd.components.io.weights import load_model
+from fscd.components.release import releases
+from fscd.components.serving import scoring
 from fscd.models import metrics
 from fscd.schemas.artifacts import EXTRA, SOURCE, Inputs
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.errors import InputError
 from tests import logs, support
 
@@ -180,8 +181,8 @@ def test_a_catalogue_is_refreshed_without_the_log_and_can_be_rolled_back(shop, t
 
 
 def test_a_catalogue_field_that_varies_in_the_log_is_named(shop, tmp_path):
-    from fscd.components import catalogue
-    from fscd.schemas.deployment import Catalogue
+    from fscd.components.serving import catalogue
+    from fscd.schemas.config.deployment import Catalogue
 
     pq.write_table(logs.items().append_column("bid", [np.ones(40)]), tmp_path / "items.parquet")
     folders = [support.step_folder(shop, step) for step in ("FineTuner", "ExampleGen")]

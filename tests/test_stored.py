@@ -6,9 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fscd.components import releases, scoring
+from fscd.components.release import releases
+from fscd.components.serving import scoring
 from fscd.pipeline import Result, load_config
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.selection import Select
 from tests import logs, support
 

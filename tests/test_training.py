@@ -7,13 +7,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from fscd.components.io.weights import FileJournal
 from fscd.models import Gate
-from fscd.models.ranker import Ranker
-from fscd.models.rows import Rows, Stream, shuffled
-from fscd.models.training import fit
-from fscd.models.warm_start import Weights, warm_start
+from fscd.models.batch import Rows, Stream, shuffled
+from fscd.models.model import Ranker
+from fscd.models.training.loop import fit
+from fscd.models.training.warm_start import Weights, warm_start
 from fscd.schemas.artifacts import ModelSpec
+from fscd.schemas.config.learning import Architecture, Gating, Training
 from fscd.schemas.encoding import Encoded, Encoding
-from fscd.schemas.learning import Architecture, Gating, Training
 from tests.support import random_rows
 
 ENCODING = Encoding(

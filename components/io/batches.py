@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fscd.components.io import store
 from fscd.components.io.columns import lengths
-from fscd.models.rows import Rows, parts_for, runs
+from fscd.models.batch import Rows, parts_for, runs
 from fscd.schemas.artifacts import Statistics
 from fscd.schemas.encoding import Encoding
 

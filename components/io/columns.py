@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.fields import MAX_CELL_BYTES, MAX_LIST_LENGTH
 
 UNREADABLE = pa.bool_()

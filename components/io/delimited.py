@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.errors import InputError, listing
 from fscd.schemas.fields import MAX_CELL_BYTES, MAX_COLUMNS
 

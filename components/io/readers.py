@@ -19,7 +19,7 @@ from fscd.components.io import store
 from fscd.components.io.columns import CellError, normalize
 from fscd.components.io.delimited import Delimited
 from fscd.components.io.sources import Source
-from fscd.schemas.data import Dialect
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.errors import InputError, listing, suggestion
 from fscd.schemas.fields import MAX_COLUMNS
 from fscd.schemas.profile import Place

@@ -10,9 +10,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from fscd.components.io import progress, store
-from fscd.models.ranker import Ranker
-from fscd.models.training import Checkpoint
-from fscd.models.warm_start import Weights
+from fscd.models.model import Ranker
+from fscd.models.training.loop import Checkpoint
+from fscd.models.training.warm_start import Weights
 from fscd.schemas.artifacts import ModelSpec, Round
 from fscd.schemas.cluster import Cluster
 from fscd.schemas.encoding import Encoding

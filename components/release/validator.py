@@ -1,0 +1,13 @@
+"""Validator: decides whether the model may go live. It is never cached."""
+
+from fscd.components.io import store
+from fscd.components.release.judgement import judge
+from fscd.components.release.registry import Registry
+from fscd.schemas.config.deployment import Serving
+
+
+def run(
+    model: str, evaluation: str, examples: str, encoded: str, out: str, serving: Serving
+) -> None:
+    live = Registry(serving.path, serving.name).live() if serving.path else None
+    store.save(judge(model, evaluation, examples, encoded, serving, live), out)

@@ -1,0 +1,69 @@
+"""Training on several machines, each of which runs `fscd run` with its own `TF_CONFIG`.
+
+The chief runs the graph. For each step that trains, it leaves a ticket for every other worker in
+the shared output folder. All then run that step in a fresh process, as TensorFlow needs.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+
+from fscd.components.io import store
+from fscd.schemas.cluster import Cluster
+from fscd.schemas.errors import RunError
+from fscd.schemas.job import Job
+
+_DONE = b"done"
+_POLL_SECONDS = 0.5
+
+
+def _ticket(work: str, rank: int) -> str:
+    return f"{work}/tickets/{rank}"
+
+
+def _announce(work: str, content: bytes) -> None:
+    for rank in range(1, Cluster.from_environment().size):
+        store.write(_ticket(work, rank), content)
+
+
+def _run_apart(job: bytes, out: str) -> None:
+    command = [sys.executable, "-P", "-m", __name__, out]
+    if subprocess.run(command, input=job, check=False).returncode:
+        raise RunError("Training failed on this worker or on another.")
+
+
+def run_together(job: Job) -> None:
+    content = job.model_dump_json().encode()
+    _announce(job.work, content)
+    _run_apart(content, job.out)
+
+
+def dismiss(work: str) -> None:
+    _announce(work, _DONE)
+
+
+def serve(work: str) -> None:
+    """Runs this worker's tickets until the chief is done."""
+    ticket = _ticket(work, Cluster.from_environment().rank)
+    if store.exists(ticket) and store.read(ticket) == _DONE:
+        store.remove(ticket)  # Left by an earlier run.
+    while True:
+        while not store.exists(ticket):
+            time.sleep(_POLL_SECONDS)
+        content = store.read(ticket)
+        store.remove(ticket)
+        if content == _DONE:
+            return
+        with tempfile.TemporaryDirectory() as unused:
+            _run_apart(content, unused)
+
+
+if __name__ == "__main__":
+    from fscd.models.training.strategy import strategy
+    from fscd.pipeline.runners.execute import call, reporting
+
+    given = Job.model_validate_json(sys.stdin.read())
+    with reporting(given.step):
+        strategy()
+        call(given, out=sys.argv[1])
