@@ -10,6 +10,7 @@ RUN pip install --no-cache-dir --no-deps --requirement /tmp/requirements.txt \
     && if [ -n "$GPU" ]; then pip install --no-cache-dir 'tensorflow[and-cuda]'; fi
 
 COPY setup.py pyproject.toml README.md LICENSE /tmp/fscd/
+COPY src /tmp/fscd/src
 COPY schemas /tmp/fscd/schemas
 COPY models /tmp/fscd/models
 COPY components /tmp/fscd/components

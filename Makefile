@@ -16,12 +16,10 @@ install: .venv/installed
 test: install
 	$(BIN)/pytest
 
-# mypy needs the layout that setup.py describes, so it is built from links.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@mkdir -p build/src/fscd && ln -sf $(addprefix ../../../,schemas models components pipeline) build/src/fscd
-	MYPYPATH=build/src $(BIN)/mypy -p fscd
+	$(BIN)/mypy
 
 docs: install
 	$(BIN)/python docs/generate.py

@@ -1,10 +1,8 @@
-"""Packaging. The four top-level folders install under the `fscd` namespace."""
+"""Packaging. `src/fscd` links to the four top-level folders, which puts them in that namespace."""
 
 from pathlib import Path
 
-from setuptools import setup
-
-LAYERS = ["schemas", "models", "components", "pipeline"]
+from setuptools import find_namespace_packages, setup
 
 setup(
     name="fscd-prerank",
@@ -14,9 +12,9 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.11,<3.14",
-    packages=[*(f"fscd.{layer}" for layer in LAYERS), "fscd.components.io"],
-    package_dir={f"fscd.{layer}": layer for layer in LAYERS},
-    package_data={"": ["py.typed", "templates/*"]},
+    packages=find_namespace_packages("src", exclude=["*.__pycache__"]),
+    package_dir={"": "src"},
+    package_data={"": ["py.typed", "*.html", "*.css", "*.js"]},
     entry_points={"console_scripts": ["fscd = fscd.pipeline.cli:main"]},
     install_requires=[
         "absl-py>=1.4",

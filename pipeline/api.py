@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fscd.components.io import store
 from fscd.pipeline.loading import ConfigLike, load_config
+from fscd.schemas.cluster import Cluster
 from fscd.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ def run(
         config = {**config, "data": {**config.get("data", {}), "path": "."}}
     loaded = load_config(config)
 
+    from fscd.pipeline.cache import unchanged
     from fscd.pipeline.cache.context import Context
     from fscd.pipeline.cache.workspace import Workspace
     from fscd.pipeline.runners import workers
@@ -100,9 +102,12 @@ def run(
             file = _save_frame(data, f"{workspace.root}/frame.parquet")
             loaded = loaded.but(data=loaded.data.but(path=file))
         try:
-            launch(loaded, folder, runner or default_runner(), listen)
+            if steps := unchanged.confirm(Context(loaded, folder)):
+                listen({"event": "planned", "step": None, "steps": steps, "reused": steps})
+            else:
+                launch(loaded, folder, runner or default_runner(), listen)
         finally:
-            workers.dismiss(workspace.root)
+            workers.dismiss(workspace.root, Cluster.from_environment())
         return Result.load(folder)
 
 

@@ -30,7 +30,7 @@ class Step:
     """Steps to wait for, which don't affect its result."""
     cached: bool = True
     trains: bool = False
-    """Whether it takes checkpoints, GPUs and several workers."""
+    """Whether it can use GPUs and several workers. Its function then also takes `site`."""
 
 
 UNKEYED = ("beam_args", "live")
@@ -56,7 +56,7 @@ def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
     beam = {"beam_args": config.beam}
     yield Step(
         "ExampleGen",
-        "example_gen.adopt" if adopting else "example_gen.run",
+        "example_gen.example_gen.adopt" if adopting else "example_gen.example_gen.run",
         inputs={"source": "source"} if adopting else {},
         output="examples",
         kind="Examples",
@@ -65,7 +65,7 @@ def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
     )
     yield Step(
         "Transform",
-        "transform.run",
+        "transform.transform.run",
         inputs={"examples": "ExampleGen"},
         output="encoded",
         kind="Dataset",
@@ -77,7 +77,7 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
     if config.select.frozen:
         yield Step(
             "Selector",
-            "frozen.run",
+            "selection.frozen.run",
             inputs={},
             output="selection",
             settings=lambda run: {"selection": run.frozen},
@@ -85,14 +85,14 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
         return
     yield Step(
         "Preflight",
-        "preflight.run",
+        "selection.preflight.run",
         inputs={"encoded": "Transform"},
         output="checked",
         settings=lambda run: {"select": config.select, "width": config.model.width, **run.prices},
     )
     yield Step(
         "Trainer",
-        "trainer.run",
+        "training.trainer.run",
         inputs={"encoded": "Transform"},
         output="gated",
         kind="Model",
@@ -108,7 +108,7 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
     if any(wanted.values()):
         yield Step(
             "Baselines",
-            "baselines.run",
+            "training.baselines.run",
             inputs={"encoded": "Transform"},
             output="baselines",
             kind="Model",
@@ -119,7 +119,7 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
         )
     yield Step(
         "Selector",
-        "selector.run",
+        "selection.selector.run",
         inputs={"gated": "Trainer", "encoded": "Transform"},
         output="selection",
         settings=lambda _: {"select": config.select, **learning},
@@ -132,7 +132,7 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
     teacher = baselines if config.fine_tune.distill and not config.data.ranker_score else {}
     yield Step(
         "FineTuner",
-        "fine_tuner.run",
+        "training.fine_tuner.run",
         inputs={"selection": "Selector", **_PREPARED, **gated, **teacher},
         output="model",
         kind="Model",
@@ -148,7 +148,7 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
     if config.catalogue:
         yield Step(
             "Catalogue",
-            "catalogue.run",
+            "serving.catalogue.run",
             inputs={"model": "FineTuner", "examples": "ExampleGen"},
             output="served",
             kind="Model",
@@ -158,7 +158,7 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
     served = {"model": "Catalogue" if config.catalogue else "FineTuner"}
     yield Step(
         "Evaluator",
-        "evaluator.run",
+        "evaluation.evaluator.run",
         inputs={**served, **_PREPARED, **baselines},
         output="evaluation",
         kind="Evaluation",
@@ -171,7 +171,7 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
     measured = {**served, "evaluation": "Evaluator"}
     yield Step(
         "Validator",
-        "validator.run",
+        "release.validator.run",
         inputs={**measured, **_PREPARED},
         output="blessing",
         kind="Blessing",
@@ -180,9 +180,14 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
     )
     yield Step(
         "Pusher",
-        "pusher.run",
+        "release.pusher.run",
         inputs={"blessing": "Validator", "selection": "Selector", **measured, **_PREPARED, **gated},
         output="results",
-        settings=lambda run: {"output": run.output, "serving": run.serving, **run.record},
+        settings=lambda run: {
+            "output": run.output,
+            "serving": run.serving,
+            "settings": run.recorded_settings,
+            "lineage": run.lineage,
+        },
         cached=False,
     )

@@ -20,8 +20,8 @@ class _TfConfig(pydantic.BaseModel):
 class Cluster(Record):
     """What `TF_CONFIG` says. The chief, or else the first worker, has rank 0."""
 
-    size: int
-    rank: int
+    size: int = 1
+    rank: int = 0
 
     @classmethod
     def from_environment(cls) -> "Cluster":

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from fscd.schemas.base import Stored
+from fscd.schemas.base import Record, Stored
+from fscd.schemas.cluster import Cluster
+
+
+class Site(Record):
+    """Where a step trains. Nothing here changes its result."""
+
+    checkpoints: str | None = None
+    cluster: Cluster = Cluster()
 
 
 class Job(Stored):
@@ -17,6 +25,7 @@ class Job(Stored):
     inputs: dict[str, str]
     token: str
     """Stays the same for just as long as `out` holds this job's intact result."""
-    trains: bool
+    site: Site | None = None
+    """For a step that trains."""
     reads: dict[str, str] = {}
     """The files that it reads from outside the pipeline, with their stamps when it was planned."""

@@ -17,9 +17,8 @@ import pytest
 from fscd.components.example_gen import example_gen
 from fscd.components.io import examples, store
 from fscd.components.transform import transform
-from fscd.pipeline import Result, load_config
+from fscd.pipeline import Result, cli, load_config
 from fscd.pipeline.cache.plan import plan
-from fscd.pipeline.cli import main as cli
 from fscd.pipeline.runners.execute import execute
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.config.data import SPLITS, Data

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from fscd.components.io import store
-from fscd.pipeline import load_config
-from fscd.pipeline.cli import main as cli
+from fscd.pipeline import cli, load_config
 from fscd.schemas.errors import InputError
 from fscd.schemas.selection import Selection
 

@@ -11,9 +11,8 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from fscd.pipeline import Config
+from fscd.pipeline import Config, cli
 from fscd.pipeline.api import default_runner
-from fscd.pipeline.cli import main as cli
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]

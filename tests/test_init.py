@@ -6,8 +6,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from fscd.pipeline import load_config
-from fscd.pipeline.cli import main as cli
+from fscd.pipeline import cli, load_config
 from fscd.schemas.errors import InputError
 from tests import logs, support
 

@@ -6,6 +6,7 @@ import time
 from typing import Any, Literal
 
 from fscd.components.io import store
+from fscd.components.io.timings import seconds_before
 from fscd.components.release import bundles
 from fscd.components.release import output as output_folder
 from fscd.components.release.bundles import REPORT, RESULTS
@@ -36,11 +37,11 @@ def run(
     serving: Serving,
     settings: dict[str, Any],
     lineage: Lineage,
-    seconds: dict[str, float],
     gated: str | None = None,
 ) -> None:
     """Publishes into `output`, and into `serving.path`, which may be the output's own."""
     started, saved_model = time.monotonic(), f"{model}/{SAVED_MODEL}"
+    seconds = seconds_before([examples, encoded, gated, selection, model, evaluation, blessing])
     output_folder.refuse_to_overwrite(output)
     chosen, verdict = store.load(Selection, selection), store.load(Blessing, blessing)
     measured, statistics = store.load(Evaluation, evaluation), store.load(Statistics, encoded)

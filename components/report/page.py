@@ -18,7 +18,7 @@ def render(
     metrics: Metrics, selection: Selection, gates: Gates | None, review: Mapping[str, str]
 ) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fscd.components"),
+        loader=jinja2.PackageLoader("fscd.components.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -143,15 +143,16 @@ class Context:
         return self.predecessor if self.config.fine_tune.from_live else None
 
     @property
-    def record(self) -> dict[str, Any]:
+    def recorded_settings(self) -> dict[str, Any]:
         """What the results keep of the config. Beam's options may hold secrets, and stay out."""
         hidden = {"version", "fields", "beam", "kubeflow"}
         settings = self.config.model_dump(mode="json", by_alias=True, exclude=hidden)
         settings["fields"] = (
             self.declared and f"{len(self.declared)} declared ({store.digest(self.declared)[:8]})"
         )
+        return settings
+
+    @property
+    def lineage(self) -> Lineage:
         before = self.predecessor and self.predecessor.release.model
-        return {
-            "settings": settings,
-            "lineage": Lineage(data=self.data_fingerprint, predecessor=before),
-        }
+        return Lineage(data=self.data_fingerprint, predecessor=before)

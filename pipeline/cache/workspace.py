@@ -55,10 +55,6 @@ def seal(folder: str, token: str, seconds: dict[str, float]) -> None:
     store.remove(f"{folder}/{_UNFINISHED}")
 
 
-def checkpoints(job: Job) -> str:
-    return f"{job.work}/checkpoints/{job.step}-{job.out.rpartition('/')[2]}"
-
-
 def step_lock(work: str, step: str, wait: bool = False) -> AbstractContextManager[None]:
     return locks.held(f"{work}/locks/{step}", _busy(work), wait)
 
@@ -77,6 +73,9 @@ class Workspace:
     def folder(self, step: str, key: str) -> str:
         return f"{self.root}/steps/{step}/{key}"
 
+    def checkpoints(self, step: str, key: str) -> str:
+        return f"{self.root}/checkpoints/{step}-{key}"
+
     def locked(self) -> AbstractContextManager[None]:
         """Held by the process that starts a local run."""
         return locks.held(f"{self.root}/run.lock", _busy(self.root))
@@ -94,7 +93,7 @@ class Workspace:
             store.write(paths[name], job.model_dump_json())
         current = {
             *paths.values(),
-            *map(checkpoints, jobs.values()),
+            *(job.site.checkpoints for job in jobs.values() if job.site),
             *(j.out for j in jobs.values()),
         }
         for folder in (f"{self.root}/jobs", f"{self.root}/checkpoints"):

@@ -1,20 +1,15 @@
 """Runs one job. Every runner's task ends up here."""
 
-import contextlib
-import inspect
-import os
-import pkgutil
 import time
-from collections.abc import Iterator, Mapping
-
-import pydantic
+from collections.abc import Mapping
 
 from fscd.components.io import progress, store
+from fscd.components.io.timings import seconds_before
 from fscd.pipeline.cache import workspace
 from fscd.pipeline.runners import workers
+from fscd.pipeline.runners.call import call, reporting
 from fscd.schemas.artifacts import Manifest
-from fscd.schemas.cluster import Cluster
-from fscd.schemas.errors import InputError, RejectedError
+from fscd.schemas.errors import InputError
 from fscd.schemas.job import Job
 
 
@@ -28,24 +23,19 @@ def execute(path: str, inputs: Mapping[str, str] | None = None, out: str | None 
             started = time.monotonic()
             progress.send(event="started")
             workspace.begin(job.out)
-            if job.trains and Cluster.from_environment().size > 1:
-                workers.run_together(job)
+            if job.site and job.site.cluster.size > 1:
+                workers.run_together(job, job.site.cluster)
             else:
                 call(job)
             _refuse_changed_files(job)
             seconds = round(time.monotonic() - started, 2)
-            workspace.seal(job.out, job.token, _earlier_seconds(job) | {job.step: seconds})
-            store.remove(workspace.checkpoints(job))
+            workspace.seal(
+                job.out, job.token, seconds_before(job.inputs.values()) | {job.step: seconds}
+            )
+            if job.site and job.site.checkpoints:
+                store.remove(job.site.checkpoints)
             progress.send(event="finished", seconds=seconds)
     return job
-
-
-def call(job: Job, out: str | None = None) -> None:
-    """Calls the step's function, with its settings turned back into typed values."""
-    function = pkgutil.resolve_name(job.function)
-    offered = {"checkpoints": workspace.checkpoints(job), "seconds": _earlier_seconds(job)}
-    wanted = {k: v for k, v in offered.items() if k in inspect.signature(function).parameters}
-    pydantic.validate_call(function)(out=out or job.out, **job.inputs, **job.settings, **wanted)
 
 
 def _refuse_changed_files(job: Job) -> None:
@@ -55,27 +45,3 @@ def _refuse_changed_files(job: Job) -> None:
             f"{changed[0]} changed while {job.step} was waiting for it or reading it. Run again "
             "once it is fully written."
         )
-
-
-def _earlier_seconds(job: Job) -> dict[str, float]:
-    manifests = [store.load_if_there(Manifest, folder) for folder in job.inputs.values()]
-    return {
-        step: time
-        for manifest in filter(None, manifests)
-        for step, time in manifest.seconds.items()
-    }
-
-
-@contextlib.contextmanager
-def reporting(step: str) -> Iterator[None]:
-    """Passes an error on to the process that started the run, since runners lose its message."""
-    os.environ[progress.STEP] = step
-    try:
-        yield
-    except Exception as error:
-        expected = isinstance(error, InputError | RejectedError)
-        text = (
-            str(error) if expected else f"{step} failed: {type(error).__name__}: {str(error)[:500]}"
-        )
-        progress.send(event="failed", kind=type(error).__name__, text=text)
-        raise

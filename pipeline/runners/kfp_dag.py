@@ -31,7 +31,7 @@ def _component(name: str, parameters: list[str], returns: str, call: str, image:
     """kfp ships a function as its source text, so this writes one that calls `kfp_tasks`."""
     source = (
         f"def {name}({', '.join(parameters)}){returns}:\n"
-        "    from fscd.pipeline import kfp_tasks\n"
+        "    from fscd.pipeline.runners import kfp_tasks\n"
         f"    return kfp_tasks.{call}\n"
     )
     file = f"<fscd task {store.digest(source)}>"

@@ -13,7 +13,8 @@ from typing import Any
 
 from fscd.components.io import store
 from fscd.components.release.bundles import REPORT
-from fscd.pipeline.runners.execute import execute, reporting
+from fscd.pipeline.runners.call import reporting
+from fscd.pipeline.runners.execute import execute
 from fscd.pipeline.runners.process import collect_less_garbage
 from fscd.schemas.config.config import Config
 from fscd.schemas.errors import InputError

@@ -20,7 +20,9 @@ from typing import Any
 from fscd.components.io import progress, store
 from fscd.pipeline.cache.workspace import Workspace
 from fscd.pipeline.runners import workers
+from fscd.pipeline.runners.call import reporting
 from fscd.pipeline.runners.process import collect_less_garbage
+from fscd.schemas.cluster import Cluster
 from fscd.schemas.config.config import Config
 from fscd.schemas.errors import InputError, RejectedError, RunError
 
@@ -83,17 +85,15 @@ def _die_with_caller(temporary: str) -> None:
 
 
 def _main(runner: str, config_file: str, output: str) -> None:
-    from fscd.pipeline.runners.execute import reporting
-
     threading.Thread(
         target=_die_with_caller, args=[os.path.dirname(config_file)], daemon=True
     ).start()
     config = store.load_file(Config, config_file)
     with reporting("The run"):
         if runner == "worker":
-            workers.serve(Workspace(output).root)
+            workers.serve(Workspace(output).root, Cluster.from_environment())
         else:
-            importlib.import_module(f"fscd.pipeline.{runner}_dag").run(config, output)
+            importlib.import_module(f"fscd.pipeline.runners.{runner}_dag").run(config, output)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import tempfile
 import time
 
 from fscd.components.io import store
+from fscd.pipeline.runners.call import call, reporting
 from fscd.schemas.cluster import Cluster
 from fscd.schemas.errors import RunError
 from fscd.schemas.job import Job
@@ -22,30 +23,29 @@ def _ticket(work: str, rank: int) -> str:
     return f"{work}/tickets/{rank}"
 
 
-def _announce(work: str, content: bytes) -> None:
-    for rank in range(1, Cluster.from_environment().size):
+def _announce(work: str, cluster: Cluster, content: bytes) -> None:
+    for rank in range(1, cluster.size):
         store.write(_ticket(work, rank), content)
 
 
-def _run_apart(job: bytes, out: str) -> None:
-    command = [sys.executable, "-P", "-m", __name__, out]
-    if subprocess.run(command, input=job, check=False).returncode:
+def _run_apart(job: Job) -> None:
+    command = [sys.executable, "-P", "-m", __name__]
+    if subprocess.run(command, input=job.model_dump_json().encode(), check=False).returncode:
         raise RunError("Training failed on this worker or on another.")
 
 
-def run_together(job: Job) -> None:
-    content = job.model_dump_json().encode()
-    _announce(job.work, content)
-    _run_apart(content, job.out)
+def run_together(job: Job, cluster: Cluster) -> None:
+    _announce(job.work, cluster, job.model_dump_json().encode())
+    _run_apart(job)
 
 
-def dismiss(work: str) -> None:
-    _announce(work, _DONE)
+def dismiss(work: str, cluster: Cluster) -> None:
+    _announce(work, cluster, _DONE)
 
 
-def serve(work: str) -> None:
+def serve(work: str, cluster: Cluster) -> None:
     """Runs this worker's tickets until the chief is done."""
-    ticket = _ticket(work, Cluster.from_environment().rank)
+    ticket = _ticket(work, cluster.rank)
     if store.exists(ticket) and store.read(ticket) == _DONE:
         store.remove(ticket)  # Left by an earlier run.
     while True:
@@ -55,15 +55,12 @@ def serve(work: str) -> None:
         store.remove(ticket)
         if content == _DONE:
             return
+        job = Job.model_validate_json(content)
         with tempfile.TemporaryDirectory() as unused:
-            _run_apart(content, unused)
+            _run_apart(job.but(out=unused, site=job.site and job.site.but(cluster=cluster)))
 
 
 if __name__ == "__main__":
-    from fscd.models.training.strategy import strategy
-    from fscd.pipeline.runners.execute import call, reporting
-
     given = Job.model_validate_json(sys.stdin.read())
     with reporting(given.step):
-        strategy()
-        call(given, out=sys.argv[1])
+        call(given)

@@ -1,0 +1,1 @@
+"""Reads the user's files, and writes them as split, shuffled examples."""

@@ -1,0 +1,1 @@
+"""Decides whether a model may go live, and changes which one is."""

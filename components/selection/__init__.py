@@ -1,0 +1,1 @@
+"""Chooses the fields within the limits, and says why."""

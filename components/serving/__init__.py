@@ -1,0 +1,1 @@
+"""Exports a model for TF Serving, and scores with an export."""

@@ -1,0 +1,1 @@
+"""The steps that train: the gated model, the baselines and the pre-ranker."""

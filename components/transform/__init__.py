@@ -1,0 +1,1 @@
+"""Settles the fields, learns their encoding and applies it."""

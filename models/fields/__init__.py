@@ -1,0 +1,1 @@
+"""One class for each kind of field, from its encoded values to its embedding."""

@@ -1,0 +1,1 @@
+"""The networks between the fields' embeddings and the logits."""

@@ -1,0 +1,1 @@
+"""The one training loop, its optimizers, and the warm start."""

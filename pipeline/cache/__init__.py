@@ -1,0 +1,1 @@
+"""Decides which steps must run, and keeps their results."""

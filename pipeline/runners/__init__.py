@@ -1,0 +1,1 @@
+"""Runs the graph's jobs: under TFX, on Kubeflow, and on several workers."""
