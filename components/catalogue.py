@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components import kinds, sides
-from fscd.components.encoder import all_to_wire, to_tensor
 from fscd.components.export import export
 from fscd.components.io import examples as examples_io
 from fscd.components.io import sources, store
 from fscd.components.io.readers import Reader
 from fscd.components.io.tables import wire_blocks
 from fscd.components.io.weights import load_model
+from fscd.components.io.wire import all_to_wire, to_tensor
 from fscd.models.signatures import Items, tensor_names
 from fscd.schemas.artifacts import EXTRA, SAVED_MODEL, SOURCE, Examples, Input, Inputs
 from fscd.schemas.deployment import Catalogue
@@ -92,6 +92,7 @@ def _item_id(name: str, fields: Sequence[Input], examples: Examples) -> Input:
     tensor = tensor_names([*(field.tensor for field in fields), name])[name]
     wire = kinds.wire_of("categorical", examples.columns[name])
     plain = Input(name=name, kind="categorical", side="item", wire=wire, tensor=tensor)
+    plain = plain.but(cleaned=fields[0].cleaned)
     item_id = next((field for field in fields if field.name == name), plain)
     if item_id.kind != "categorical" or item_id.side == "user" or item_id.wire == "float":
         raise InputError(

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from fscd.components.encoder import all_to_wire, to_tensor
 from fscd.components.io import examples, store
 from fscd.components.io.columns import is_list, lengths
+from fscd.components.io.wire import all_to_wire, to_tensor
 from fscd.schemas.artifacts import EXTRA, Inputs
 
 _BATCH_ROWS = 8192

@@ -123,6 +123,7 @@ def _settle(name: str, said: Declared, profile: Profile, data: Data) -> Field:
         wire=wire,
         delimiter=delimiter if kind == "multi" else None,
         missing=list(dict.fromkeys(missing)),
+        cleaned=True,
     )
 
 

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from fscd.components import kinds, screening, sides, vocabulary
-from fscd.components.encoder import Encoder, all_to_wire
+from fscd.components.encoder import Encoder
 from fscd.components.io import batches, progress, shuffle, store
 from fscd.components.io.beam import Job
 from fscd.components.io.cells import key_hashes
 from fscd.components.io.columns import values_of
 from fscd.components.io.examples import read_part
+from fscd.components.io.wire import all_to_wire
 from fscd.schemas.artifacts import Examples, Split
 from fscd.schemas.data import SPLITS
 from fscd.schemas.encoding import MISSING, UNSEEN, Encoded, Encoding

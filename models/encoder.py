@@ -1,10 +1,13 @@
 """Applies the encoding in TensorFlow. `components/encoder.py` is its twin in Arrow."""
 
 import contextlib
+import json
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from fscd.schemas import spelling
 from fscd.schemas.encoding import FIRST, MISSING, MISSING_ON_THE_WIRE, UNSEEN, Encoded
 from fscd.schemas.fields import Field, Wire
 
@@ -20,6 +23,38 @@ def lookup_table(keys: tf.Tensor, ids: np.ndarray, default: int) -> tf.lookup.St
     return tf.lookup.StaticHashTable(start, default)
 
 
+def clean(values: tf.Tensor, field: Field) -> tf.Tensor:
+    """A field's values by the rule in `schemas/spelling.py`. A list may come out longer."""
+    if field.wire != "bytes":
+        return values
+    if field.cleaned:
+        values = tf.strings.strip(values)
+    if field.kind == "multi" and field.delimiter:
+        values = tf.strings.strip(_split(values, field))
+    return _rewritten(values, spelling.rewrites(field))
+
+
+def _split(lists: tf.Tensor, field: Field) -> tf.Tensor:
+    """Cuts each text into its values, along the last dimension, and pads with empty text."""
+    text, delimiter = tf.reshape(lists, [-1]), field.delimiter
+    if field.bracketed:
+        in_brackets = tf.strings.regex_full_match(text, spelling.BRACKETED)
+        text = tf.where(in_brackets, _rewritten(text, spelling.unbracketing(field)), text)
+        delimiter = spelling.BETWEEN
+    places, pieces, size = tf.raw_ops.StringSplitV2(input=text, sep=delimiter)
+    padded = tf.raw_ops.SparseToDense(
+        sparse_indices=places, output_shape=size, sparse_values=pieces, default_value=""
+    )
+    *outer, length = tf.unstack(tf.shape(lists, tf.int64))
+    return tf.reshape(padded, [*outer, length * size[1]])
+
+
+def _rewritten(text: tf.Tensor, rewrites: Sequence[spelling.Rewrite]) -> tf.Tensor:
+    for pattern, replacement in rewrites:
+        text = tf.strings.regex_replace(text, pattern, replacement)
+    return text
+
+
 class Encoder(tf.Module):
     """Turns one field's raw values, of any shape, into ids that start at `offset`."""
 
@@ -27,8 +62,13 @@ class Encoder(tf.Module):
         super().__init__()
         self._field, self._offset = lambda: field, offset  # A closure keeps it out of checkpoints.
         if field.kind != "numeric":
-            absent = [MISSING_ON_THE_WIRE[field.wire], *_parse(field.missing, field.wire)]
+            markers = spelling.markers(field) if field.wire == "bytes" else field.missing
+            absent = [MISSING_ON_THE_WIRE[field.wire], *_parse(markers, field.wire)]
             ids = dict(zip(_parse(field.keys, field.wire), range(FIRST, field.size), strict=True))
+            if field.bracketed and field.wire == "bytes":
+                # A graph can't undo JSON's escapes, so the table holds those spellings too.
+                escaped = (json.dumps(key)[1:-1].encode() for key in field.keys)
+                ids = dict(zip(escaped, range(FIRST, field.size), strict=True)) | ids
             ids |= dict.fromkeys(absent, MISSING)
             keys = _hashable(tf.constant(list(ids), DTYPES[field.wire]))
             self._table = lookup_table(keys, offset + np.array(list(ids.values())), offset + UNSEEN)
@@ -36,7 +76,7 @@ class Encoder(tf.Module):
     def __call__(self, values: tf.Tensor) -> tf.Tensor:
         field = self._field()
         if field.kind != "numeric":
-            return self._table.lookup(_hashable(values))
+            return self._table.lookup(_hashable(clean(values, field)))
         absent = tf.math.is_nan(values) if field.wire == "float" else values == missing_value(field)
         for marker in _parse(field.missing, field.wire):
             absent |= values == marker

@@ -6,7 +6,8 @@
 | `rank`            | user fields `[B]`, all others `[B, N]`     | `score` `[B, N]`        |
 | `rank_catalogue`  | the same, with ids for catalogue fields    | and `unknown_item`      |
 
-A multi field has one more dimension, padded with the missing value.
+A multi field has one more dimension, padded with the missing value. Every signature reads text by
+the rule in `schemas/spelling.py`.
 """
 
 import keyword
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from fscd.models.encoder import DTYPES, lookup_table, missing_value
+from fscd.models.encoder import DTYPES, clean, lookup_table, missing_value
 from fscd.models.ranker import Ranker
 from fscd.models.shares import Share, finish
 from fscd.schemas.artifacts import Input, Inputs
@@ -111,7 +112,7 @@ class Servable(tf.Module):
     def _rank_catalogue(self, columns: Columns) -> dict[str, tf.Tensor]:
         item_id = self._parts()[1].item_id
         assert item_id
-        rows = self._item_rows.lookup(columns[item_id.name])
+        rows = self._item_rows.lookup(clean(columns[item_id.name], item_id))
         return {"score": self._score(columns, rows), "unknown_item": rows == 0}
 
     def signatures(self) -> dict[str, Any]:
@@ -177,8 +178,5 @@ def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Columns:
     for field, values in zip(fields, lists, strict=True):
         if field.kind != "multi":
             values = tf.reshape(values, tf.shape(examples))
-        elif field.delimiter and field.wire == "bytes":
-            split = tf.strings.split(values, field.delimiter).merge_dims(1, 2)
-            values = tf.strings.strip(split.to_tensor())
         columns[field.name] = values if field.side == "user" else values[:, None]
     return columns

@@ -42,6 +42,9 @@ class Declared(Record):
     """The type that callers send: `bytes`, `int64` or `float`. Inferred if omitted."""
     delimiter: Annotated[Text, pydantic.Field(min_length=1)] | None = None
     """What separates the values of a `multi` field that is stored as text."""
+    weighted: bool | None = None
+    """Whether a `multi` field's values are `id:weight`, of which the id is learned. Inferred if
+    some weight is a fraction."""
     missing: Texts = []
     """Text that means "no value" in this field alone."""
 
@@ -61,6 +64,22 @@ class Field(Record):
     wire: Wire
     delimiter: str | None = None
     missing: list[str] = []
+    cleaned: bool = False
+    """Whether text is trimmed and null markers are missing. Only the first release didn't."""
+    bracketed: bool = False
+    """Whether lists are written in brackets, within which `delimiter` separates their values."""
+    weighted: bool = False
+    """Whether values end in a weight, as in `t3:0.7`."""
+    zero_fractions: bool = False
+    """Whether text such as `1003.0` stands for `1003`."""
 
     def declared(self) -> Declared:
-        return Declared(**{key: getattr(self, key) for key in Field.model_fields if key != "name"})
+        return Declared(
+            kind=self.kind,
+            side=self.side,
+            wire=self.wire,
+            # A pipe is also the delimiter of a field that had none, so it must not be required.
+            delimiter=None if self.delimiter == "|" else self.delimiter,
+            weighted=self.weighted or None,
+            missing=self.missing,
+        )

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from fscd.components import encoder, transform, vocabulary
 from fscd.components.io import shuffle, store
-from fscd.components.io.columns import normalize
+from fscd.components.io.normal import normalize
+from fscd.components.io.wire import to_tensor, to_wire
 from fscd.models.encoder import Encoder
 from fscd.schemas.artifacts import Statistics
 from fscd.schemas.data import Dialect
@@ -22,8 +23,10 @@ from fscd.schemas.fields import Declared
 from fscd.schemas.learning import Vocabulary
 from tests import logs, support
 
+PIECES = [*"ab|,; \t\x0b\xa0?'\"[]{}", "7", "7.0", ":0.5", "-1", "NULL", "nan"]
+SPELLINGS = st.lists(st.sampled_from(PIECES), max_size=5).map("".join) | st.just(r"\N")
 WIRES = {
-    "bytes": (st.text(max_size=3), pa.string()),
+    "bytes": (st.text(max_size=3) | SPELLINGS, pa.string()),
     "int64": (st.integers(-(2**63), 2**63 - 1) | st.integers(-3, 3), pa.int64()),
     "float": (st.floats(width=32) | st.sampled_from([0.0, -0.0, -1.0, 0.1]), pa.float32()),
 }
@@ -31,7 +34,7 @@ WIRES = {
 
 def in_training(values, field):
     column = normalize(pa.array(values, WIRES[field.wire][1]), Dialect(), delimited=False)
-    return encoder.to_wire(column, field)
+    return to_wire(column, field)
 
 
 @settings(max_examples=150)
@@ -44,6 +47,7 @@ def test_training_and_serving_give_a_value_the_same_id(data):
     field = Encoded(
         name="f", kind=kind, wire=wire, missing=data.draw(st.sampled_from([[], ["-1", "?"]]))
     )
+    field = field.but(cleaned=True, zero_fractions=data.draw(st.booleans()))
     trained = in_training(seen, field)
     if kind == "numeric":
         field = field.but(edges=vocabulary.edges(vocabulary.sample(trained, 1), buckets=4))
@@ -56,11 +60,70 @@ def test_training_and_serving_give_a_value_the_same_id(data):
     field = Encoded.model_validate_json(field.model_dump_json())
 
     raw = [*seen, *others]
-    sent = tf.constant(encoder.to_tensor(pa.array(raw, WIRES[wire][1]), field))
+    sent = tf.constant(to_tensor(pa.array(raw, WIRES[wire][1]), field))
     assert (
         Encoder(field)(sent).numpy().tolist()
         == encoder.Encoder(field)(in_training(raw, field)).to_pylist()
     )
+
+
+@settings(max_examples=200)
+@given(st.data())
+def test_training_and_serving_cut_a_list_into_the_same_ids(data):
+    bracketed = data.draw(st.booleans())
+    field = Encoded(
+        name="f",
+        kind="multi",
+        wire="bytes",
+        delimiter=data.draw(st.sampled_from([",", " "] if bracketed else [None, "|", " ", ", "])),
+        missing=data.draw(st.sampled_from([[], ["-1", "?"]])),
+        cleaned=True,
+        bracketed=bracketed,
+        weighted=data.draw(st.booleans()),
+        zero_fractions=data.draw(st.booleans()),
+    )
+    text = SPELLINGS | SPELLINGS.map("[{}]".format) | st.just(r'["\u00e9", "a, b"]')
+    raw = data.draw(st.lists(st.lists(text, max_size=3), min_size=1, max_size=8))
+    lists = pa.array(raw, pa.list_(pa.string()))
+    trained = to_wire(normalize(lists, Dialect(), delimited=False), field)
+    counts = vocabulary.frequent(vocabulary.count([trained]), Vocabulary(min_count=1))
+    field = field.but(keys=counts["value"].to_pylist())
+
+    served = Encoder(field)(tf.constant(to_tensor(lists, field))).numpy()
+    bags = [row[row != MISSING].tolist() or [MISSING] for row in served]
+    assert bags == encoder.Encoder(field)(trained).to_pylist()
+
+
+def test_every_signature_trims_splits_and_knows_null_markers(tmp_path):
+    log = logs.shop(300)
+    tags = ["|".join(own) for own in log["tags"].to_pylist()]
+    pq.write_table(log.drop_columns("tags").append_column("tags", [tags]), tmp_path / "log.parquet")
+    fields = {name: logs.SHOP_FIELDS[name] for name in ("country", "item_id", "tags")}
+    pq.write_table(logs.items().select(["item_id"]), tmp_path / "items.parquet")
+    result = support.run(
+        {
+            "data": {"path": str(tmp_path / "log.parquet"), "label": "click"},
+            "fields": fields,
+            "select": {"top_k": 3},
+            "train": {"max_epochs": 2},
+            "baselines": {"ranker": False, "two_tower": False},
+            "catalogue": {"path": str(tmp_path / "items.parquet"), "id": "item_id"},
+        },
+        tmp_path / "out",
+    )
+    signatures = tf.saved_model.load(result.saved_model).signatures
+
+    def scores(country, item, tags):
+        row = {"country": [country], "item_id": [item], "tags": [tags]}
+        found = [signatures["serving_default"](tf.constant(support.to_examples(pa.table(row))))]
+        tensors = {k: tf.constant(v if k == "country" else [v]) for k, v in row.items()}
+        found += [signatures[name](**tensors) for name in ("rank", "rank_catalogue")]
+        return [outputs["score"].numpy().item() for outputs in found]
+
+    plain = scores("DE", "a3", ["p", "q"])
+    assert scores("DE  ", " a3", ["p | q"]) == pytest.approx([plain[0]] * 3, abs=1e-6)
+    assert scores(r"\N", "a3", ["NULL"]) == pytest.approx(scores("", "a3", [""]), abs=1e-6)
+    assert scores("new", "a3", ["new"]) != pytest.approx(plain, abs=1e-4)
 
 
 def test_missing_unseen_and_real_values_stay_distinct():

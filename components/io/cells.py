@@ -5,10 +5,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.columns import as_text, flags, is_list, marks_in
+from fscd.components.io.columns import as_text, flags, is_list, marks_in, matches
+from fscd.schemas.spelling import ZERO_FRACTION
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _WHOLE = r"^(0|-?[1-9]\d{0,18})(\.0*)?$"
+_FLOAT_PRINT = r"^-?\d(\.\d+[eE]\+?|[eE]\+)\d+$"  # No hexadecimal id has a point or a plus.
 _ID_LIKE = r"^(0\d+|-?\d{16,})$"
 _TRUTHS = pa.array(["false", "False", "FALSE", "true", "True", "TRUE"])
 _BITS = pa.array([0.0, 0.0, 0.0, 1.0, 1.0, 1.0])
@@ -24,6 +26,8 @@ class Cells:
         is_word: Whether the value is text that is not a number. `true` and `false` are numbers.
         whole: As int64, exactly, where `is_whole`. `9.0` is whole, while `007` and `1e5` are not.
         id_like: Whether the value is digits that lose something as a float, as `007` does.
+        as_float: Whether the value is a whole number in a float's spelling: `9.0` or `1.2E7`.
+        rounded: Whether the value is or was a float, and is too large to have kept every digit.
     """
 
     def __init__(self, column: pa.Array) -> None:
@@ -36,6 +40,8 @@ class Cells:
         self.present = flags(column.is_valid())
         self.is_word = np.zeros(len(column), bool)
         self.id_like = np.zeros(len(column), bool)
+        self.as_float = np.zeros(len(column), bool)
+        self.rounded = np.zeros(len(column), bool)
         if self.is_text:
             self._parse()
         elif column.type == pa.int64():
@@ -45,6 +51,8 @@ class Cells:
         else:
             self.number = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
             self.is_whole, self.whole = _whole(self.number)
+            exact_below = 2**24 if column.type == pa.float32() else 2**53
+            self.rounded = np.isfinite(self.number) & (np.abs(self.number) > exact_below)
 
     def _parse(self) -> None:
         text = self.values
@@ -71,6 +79,8 @@ class Cells:
     def _parse_whole(self, places: np.ndarray) -> None:
         text = self.values.take(places)
         self.id_like[places] = flags(pc.match_substring_regex(text, _ID_LIKE))
+        if marks_in(text, ".+"):
+            self._parse_floats(places, text)
         exact = flags(pc.match_substring_regex(text, _WHOLE))
         if not exact.any():
             return
@@ -80,6 +90,15 @@ class Cells:
         places = places[exact][fits]
         self.is_whole[places] = True
         self.whole[places] = digits.filter(fits).cast(pa.int64()).to_numpy()
+
+    def _parse_floats(self, places: np.ndarray, text: pa.Array) -> None:
+        number, scientific = self.number[places], matches(text, _FLOAT_PRINT)
+        self.as_float[places] = scientific | matches(text, ZERO_FRACTION)
+        # A spreadsheet writes numbers of 12 digits and more as 1.23457E+11.
+        exact_below = np.where(matches(text, r"E\+"), 1e11 - 1, 2**53)
+        self.rounded[places] = self.as_float[places] & (np.abs(number) > exact_below)
+        exact = places[scientific & ~self.rounded[places]]
+        self.is_whole[exact], self.whole[exact] = True, self.number[exact]
 
     def by_row(self, per_value: np.ndarray) -> np.ndarray:
         return per_value if self._index is None else per_value[self._index]

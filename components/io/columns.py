@@ -1,4 +1,4 @@
-"""The normal form of a column, and the small operations on it."""
+"""Small operations on columns in the normal form that `readers` describes."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.schemas.data import Dialect
-from fscd.schemas.fields import MAX_CELL_BYTES, MAX_LIST_LENGTH
+from fscd.schemas.fields import MAX_LIST_LENGTH
 
 UNREADABLE = pa.bool_()
 """The type of an all-null column that stands in for a struct, a map or binary data."""
@@ -45,10 +44,29 @@ def flags(mask: pa.Array) -> np.ndarray:
     return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
 
 
+def _bytes_of(text: pa.Array) -> pa.Buffer:
+    """All the characters of a column of text, end to end."""
+    _, offsets, data = text.buffers()
+    if not len(text) or data is None:
+        return pa.py_buffer(b"")
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return data[int(bounds[0]) : int(bounds[-1])]
+
+
 def marks_in(text: pa.Array, marks: str) -> list[str]:
-    """Which of some ASCII characters occur in a column of text that is not a slice of another."""
-    joined = text.buffers()[2].to_pybytes()
+    """Which of some ASCII characters occur in a column of text."""
+    joined = _bytes_of(text).to_pybytes()
     return sorted(mark for mark in marks if mark.encode() in joined)
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    """Text without ASCII white space at its ends. Most columns have none, and aren't copied."""
+    lowest = np.frombuffer(_bytes_of(text), np.uint8).min(initial=255)
+    return pc.ascii_trim_whitespace(text) if lowest <= ord(" ") else text
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(text, pattern))
 
 
 def lengths(lists: pa.Array) -> np.ndarray:
@@ -110,54 +128,10 @@ def check_list_lengths(lists: pa.Array) -> None:
 
 def without(values: pa.Array, markers: Sequence[str]) -> pa.Array:
     """Makes the markers null, where they are values of this type."""
+    if markers and values.type == pa.string():
+        return nulled(values, pc.is_in(values, pa.array(markers, pa.string())))
     typed = []
     for marker in markers:
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             typed.append(pa.array([marker]).cast(values.type))
     return nulled(values, pc.is_in(values, pa.concat_arrays(typed))) if typed else values
-
-
-def normalize(column: pa.Array, dialect: Dialect, delimited: bool) -> pa.Array:
-    """A column as it was read, in the form that `readers` describes."""
-    kind = column.type
-    try:
-        if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-            check_list_lengths(column)
-            lists = column.cast(pa.list_(kind.value_type))
-            lists = each_value(lists, lambda values: _normal(values, dialect, delimited))
-            return as_scalars(lists) if lengths(lists).max(initial=0) <= 1 else lists
-        return _normal(column, dialect, delimited)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return pa.nulls(len(column), UNREADABLE)
-
-
-def _normal(values: pa.Array, dialect: Dialect, delimited: bool) -> pa.Array:
-    kind, types = values.type, pa.types
-    if types.is_dictionary(kind):
-        try:
-            return _normal(values.dictionary, dialect, delimited).take(values.indices)
-        except CellError as error:
-            raise CellError(pc.index(values.indices, error.index).as_py(), str(error)) from None
-    if types.is_floating(kind):
-        values = values if kind == pa.float64() else values.cast(pa.float32())
-        return without(nulled(values, pc.is_nan(values)), dialect.missing)
-    if types.is_boolean(kind) or types.is_integer(kind):
-        with contextlib.suppress(pa.ArrowInvalid):  # Beyond int64, ids stay exact as text.
-            return without(values.cast(pa.int64()), dialect.missing)
-    if types.is_timestamp(kind) and kind.tz:
-        values = values.cast(pa.timestamp(kind.unit))  # As UTC.
-    text = values.cast(pa.string())
-    sizes = pc.binary_length(text)
-    if (pc.max(sizes).as_py() or 0) > MAX_CELL_BYTES:
-        index = pc.index(pc.greater(sizes, MAX_CELL_BYTES), True).as_py()
-        raise CellError(
-            index, f"a cell has more than {MAX_CELL_BYTES:,} bytes, which is the limit."
-        )
-    if delimited:
-        text = pc.ascii_trim_whitespace(text)
-        if dialect.decimal == ",":
-            grouped = pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$")
-            refuse(grouped, text, "{} is ambiguous. Save numbers without thousands separators.")
-            text = pc.replace_substring_regex(text, r"^([-+]?\d+),(\d+([eE][-+]?\d+)?)$", r"\1.\2")
-    text = nulled(text, pc.equal(text, ""))
-    return without(text, dialect.missing)

@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fscd.components.io import store
-from fscd.components.io.columns import CellError, normalize
+from fscd.components.io.columns import CellError
 from fscd.components.io.delimited import Delimited
+from fscd.components.io.normal import normalize
 from fscd.components.io.sources import Source
 from fscd.schemas.data import Dialect
 from fscd.schemas.errors import InputError, listing, suggestion

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from fscd.components.encoder import to_wire
 from fscd.components.io.readers import Reader
+from fscd.components.io.wire import to_wire
 from fscd.schemas.errors import InputError, listing
 from fscd.schemas.fields import Field
 

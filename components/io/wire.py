@@ -1,0 +1,127 @@
+"""Turns columns into what a caller would send, by the rule in `schemas/spelling.py`."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fscd.components.io import columns
+from fscd.components.io.cells import Cells, exact_text
+from fscd.components.io.columns import CellError, is_list, lengths, refuse
+from fscd.schemas import spelling
+from fscd.schemas.encoding import MISSING_ON_THE_WIRE
+from fscd.schemas.errors import InputError
+from fscd.schemas.fields import Field
+
+WIRE_TYPES = {"bytes": pa.string(), "int64": pa.int64(), "float": pa.float32()}
+
+ROUNDED = (
+    "floats have rounded its ids, so they won't match the ids that callers send. Export it as "
+    "integers or text (in pandas, with the type Int64)"
+)
+
+
+def to_wire(column: pa.Array, field: Field) -> pa.Array:
+    """A column in the readers' normal form, in the wire type and as lists for a multi field."""
+    if column.type == columns.UNREADABLE:
+        raise CellError(0, "its type is not text, a number or a list of those.")
+    if field.kind == "multi":
+        column = split(columns.as_lists(column), field)
+    elif is_list(column):
+        refuse(lengths(column) > 1, column, "{} is a list, but the field's kind is not multi.")
+        column = columns.as_scalars(column)
+    return columns.each_value(column, functools.partial(_convert, field=field))
+
+
+def all_to_wire(stored: Mapping[str, pa.Array], fields: Sequence[Field]) -> dict[str, pa.Array]:
+    """`to_wire` for a part of the examples, whose rows no longer have a place in a file."""
+    wired = {}
+    for field in fields:
+        try:
+            wired[field.name] = to_wire(stored[field.name], field)
+        except CellError as error:
+            raise InputError(f"fields: in {field.name!r}, {error}") from None
+    return wired
+
+
+def split(lists: pa.Array, field: Field) -> pa.Array:
+    """Lists of text with each text cut into its values, which are trimmed."""
+    if not field.delimiter or lists.type.value_type != pa.string():
+        return lists
+    if field.bracketed:
+        lists = columns.each_value(lists, functools.partial(_unbracketed, field=field))
+    delimiter = spelling.BETWEEN if field.bracketed else field.delimiter
+    pieces = pc.split_pattern(lists.flatten(), delimiter)
+    ends = pieces.offsets.to_numpy()[np.cumsum(lengths(lists))]
+    lists = columns.lists_of(pieces.flatten(), np.diff(ends, prepend=0))
+    absent = ["", *spelling.NULLS] if field.cleaned else [""]
+    lists = columns.each_value(lists, lambda v: columns.without(columns.trimmed(v), absent))
+    columns.check_list_lengths(lists)
+    return lists
+
+
+def _unbracketed(text: pa.Array, field: Field) -> pa.Array:
+    cut_short = pc.match_substring_regex(text, r"^\[.*[\s,]\.\.\.[\s,]")
+    refuse(cut_short, text, "{} was cut short when it was printed. Save the lists as Parquet.")
+    values = _rewritten(text, spelling.unbracketing(field))
+    if columns.marks_in(values, "\\"):
+        values = pa.array(map(_unescaped, values.to_pylist()), pa.string())
+    return pc.if_else(pc.match_substring_regex(text, spelling.BRACKETED), values, text)
+
+
+def _unescaped(text: str) -> str:
+    """Text without JSON's escapes, in which `json.dumps` writes all that is not ASCII."""
+    with contextlib.suppress(ValueError):
+        return json.loads(f'"{text}"', strict=False).encode().decode()
+    return text
+
+
+def _rewritten(text: pa.Array, rewrites: Sequence[spelling.Rewrite]) -> pa.Array:
+    for pattern, replacement in rewrites:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def _convert(values: pa.Array, field: Field) -> pa.Array:
+    is_text = values.type == pa.string()
+    if rewrites := is_text and spelling.rewrites(field):
+        values = columns.without(_rewritten(values, rewrites), spelling.markers(field))
+    elif is_text:
+        values = columns.without(values, field.missing)
+    if is_text and field.wire == "bytes":
+        return values
+    cells = Cells(values)
+    if field.cleaned and field.kind != "numeric" and field.wire != "float":
+        refuse(cells.by_row(cells.rounded), values, f"{{}} shows that {ROUNDED}.")
+    if field.wire == "bytes":
+        return columns.without(exact_text(values), field.missing)
+    advice = "Mend it, or if it means no value, list it in the field's `missing`."
+    refuse(cells.by_row(cells.is_word), values, f"{{}} is not a number. {advice}")
+    if field.wire == "int64":
+        odd = cells.by_row(~cells.is_whole & ~np.isnan(cells.number))
+        refuse(odd, values, "{} is not an int64, which is the field's wire type.")
+        absent = ~cells.is_whole | (cells.whole == MISSING_ON_THE_WIRE["int64"])
+        typed = pa.array(cells.by_row(cells.whole), mask=cells.by_row(absent))
+    else:
+        with np.errstate(over="ignore"):
+            numbers = cells.number.astype(np.float32)
+        # TensorFlow's kernels read subnormal floats as zero.
+        numbers[np.abs(numbers) < np.finfo(np.float32).tiny] = 0
+        typed = pa.array(cells.by_row(numbers), mask=cells.by_row(np.isnan(numbers)))
+    return columns.without(typed, field.missing)
+
+
+def to_tensor(values: pa.Array, field: Field) -> np.ndarray:
+    """Wire values with the missing value for nulls: `[rows]`, or padded `[rows, longest]`."""
+    missing = MISSING_ON_THE_WIRE[field.wire]
+    if not is_list(values):
+        plain = values.cast(pa.binary()) if field.wire == "bytes" else values
+        return plain.fill_null(missing).to_numpy(zero_copy_only=False)
+    flat, sizes = to_tensor(values.flatten(), field), lengths(values)
+    padded = np.full((len(values), sizes.max(initial=1)), missing, flat.dtype)
+    padded[np.arange(padded.shape[1]) < sizes[:, None]] = flat
+    return padded
