@@ -21,7 +21,6 @@ setup(
     install_requires=[
         "absl-py>=1.4",
         "apache-beam>=2.79,<3",
-        "duckdb>=1.4",
         "jinja2>=3.1",
         "kfp>=2.18,<2.19",
         "kfp-kubernetes>=2.18,<2.19",

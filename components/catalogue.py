@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components import kinds, sides
+from fscd.components import sides
 from fscd.components.export import export
 from fscd.components.io import examples as examples_io
 from fscd.components.io import sources, store
 from fscd.components.io.readers import Reader
 from fscd.components.io.tables import wire_blocks
 from fscd.components.io.weights import load_model
-from fscd.components.io.wire import all_to_wire, to_tensor
+from fscd.components.io.wire import all_to_wire, to_tensor, wire_of
 from fscd.models.signatures import Items, tensor_names
 from fscd.schemas.artifacts import EXTRA, SAVED_MODEL, SOURCE, Examples, Input, Inputs
 from fscd.schemas.deployment import Catalogue
@@ -29,7 +29,7 @@ def run(model: str, examples: str, out: str, catalogue: Catalogue) -> None:
     inputs = store.load(Inputs, f"{model}/{SAVED_MODEL}/{EXTRA}")
     readers = _readers(catalogue.path, catalogue.id, inputs)
     readers[0].require([("catalogue.id", catalogue.id)])
-    columns = readers[0].names() or [name for b in readers[0].blocks() for name in b.columns]
+    columns = readers[0].names() or [n for _, t in readers[0].tables() for n in t.column_names]
     fields = [
         field.but(
             in_catalogue=field.name == catalogue.id
@@ -90,7 +90,7 @@ def _item_id(name: str, fields: Sequence[Input], examples: Examples) -> Input:
         hint = suggestion(name, examples.columns)
         raise InputError(f"catalogue.id: the log has no column {name!r}. {hint}")
     tensor = tensor_names([*(field.tensor for field in fields), name])[name]
-    wire = kinds.wire_of("categorical", examples.columns[name])
+    wire = wire_of("categorical", examples.columns[name])
     plain = Input(name=name, kind="categorical", side="item", wire=wire, tensor=tensor)
     plain = plain.but(cleaned=fields[0].cleaned)
     item_id = next((field for field in fields if field.name == name), plain)

@@ -14,9 +14,9 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from fscd.components import intake, times
+from fscd.components import intake
 from fscd.components.intake import ROW_HASH, SHARES_KEY, Intake
-from fscd.components.io import examples, progress, shuffle, sources, store
+from fscd.components.io import examples, progress, shuffle, sources, store, times
 from fscd.components.io.beam import Job
 from fscd.components.io.cells import exact_text, mix
 from fscd.components.io.columns import as_lists, each_value, is_list
@@ -58,14 +58,14 @@ def run(
     """Reads every row of the log, or only some `columns`, and writes its three splits."""
     scratch = f"{out}/scratch"
     files = [
-        (split, source)
+        (split, source, store.info(source.uri).size)
         for split, pattern in data.patterns().items()
         for source in sources.find(pattern, "data.path")
     ]
-    size = sum(store.info(source.uri).size for _, source in files) / _BYTES_PER_CELL
+    size = sum(size for *_, size in files) / _BYTES_PER_CELL
     progress.say(f"reading {len(files):,} file{'s' * (len(files) > 1)}")
     job = Job(beam_args, scratch, size)
-    pieces = job.start(enumerate(files)) | job.flat_map(intake.pieces, data) | beam.Reshuffle()
+    pieces = job.start(intake.bundles(files)) | job.flat_map(intake.pieces, data) | beam.Reshuffle()
     seen = pieces | job.flat_map(intake.take_in, data, columns, scratch)
     [found] = job.collect(seen | beam.CombineGlobally(intake.merge) | beam.WithKeys("all"))
     profiles = intake.check(found, data)
@@ -106,8 +106,8 @@ def adopt(
 def _rule(found: Intake, data: Data) -> _Rule:
     if not data.split:
         return _Rule(data, times.Clock(), None, math.inf)
-    clock = times.Clock(per_second=1) if True in found.dated else times.Clock.guess(*found.span)
-    newest = float(clock.seconds(np.array([found.span[1]]))[0])
+    clock = found.times.clock(data)
+    newest = float(clock.seconds(np.array([found.times.high[0]]))[0])
     return _Rule(data, clock, clock.bounds(data.split, newest), clock.day_of(newest))
 
 
@@ -141,10 +141,11 @@ def _write_parts(
         return
     key, row_hash, time = (table[name].to_numpy() for name in (shuffle.KEY, ROW_HASH, TIME))
     order = np.lexsort((row_hash, key))
-    key, time = key[order], rule.clock.seconds(time[order])
+    key, written, time = key[order], time[order], rule.clock.seconds(time[order])
     if np.isnan(time).any():
         raise InputError(
-            f"data.split.column: not all values are dates in {rule.clock.date_format}."
+            f"data.split.column: {written[np.isnan(time)][0]:.0f} is not a date in "
+            f"{rule.clock.date_format}, as the other values are. Mend or remove its rows."
         )
     is_first = np.concatenate([[True], key[1:] != key[:-1]])
     firsts, run = np.flatnonzero(is_first), np.cumsum(is_first) - 1

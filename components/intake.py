@@ -1,21 +1,23 @@
 """ExampleGen's first pass: checks, profiles and hashes each block of rows, and spills it."""
 
 import functools
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fscd.components import labels, times
-from fscd.components.io import shuffle
+from fscd.components import labels
+from fscd.components.io import shuffle, times
+from fscd.components.io.blocks import Block, blocks
 from fscd.components.io.cells import key_hashes, mix
 from fscd.components.io.columns import is_list, values_of
 from fscd.components.io.examples import TIME
-from fscd.components.io.readers import Block, Reader
+from fscd.components.io.readers import Reader, open_log, where
 from fscd.components.io.sources import Source
+from fscd.components.io.wire import ROUNDED
 from fscd.components.profiling import profile
+from fscd.components.time_check import Times
 from fscd.schemas.data import SPLITS, Data
 from fscd.schemas.errors import InputError, listing, suggestion
 from fscd.schemas.profile import Place, Profile
@@ -23,14 +25,16 @@ from fscd.schemas.profile import Place, Profile
 RESERVED = "fscd:"
 ROW_HASH, SHARES_KEY = "fscd:row", "fscd:in_request"
 
+_BUNDLE_BYTES = 2**23
+_BUNDLE_FILES = 1000
 _CELL_BYTES = 32  # Any number fits, so the size of a log doesn't depend on its format.
 
 
 class Piece(NamedTuple):
     name: str
     split: str
-    source: Source
-    span: range | None
+    sources: list[Source]
+    span: range | None = None
 
 
 class Intake(NamedTuple):
@@ -45,58 +49,64 @@ class Intake(NamedTuple):
     headed_file: str | None = None
     """One of the files that have a header, and so can be said to lack a column."""
     non_clicks: dict[str, Place] = {}
-    span: tuple[float, float] = (math.inf, -math.inf)
-    dated: frozenset[bool] = frozenset()
+    times: Times = Times()
 
 
-def open_log(source: Source, data: Data) -> Reader:
-    return Reader(source, data, [name for _, name in data.roles()], data.label)
+def bundles(files: Sequence[tuple[str, Source, int]]) -> list[Piece]:
+    """The files, each given with its split and size, with small ones joined to be read as one."""
+    found: list[Piece] = []
+    room = 0
+    for split, source, size in files:
+        if size < room and found[-1].split == split and len(found[-1].sources) < _BUNDLE_FILES:
+            found[-1].sources.append(source)
+        else:
+            found.append(Piece(str(len(found)), split, [source]))
+            room = _BUNDLE_BYTES
+        room -= size
+    return found
 
 
-def where(place: Place, data: Data) -> str:
-    return open_log(Source(place.file), data).where(place)
-
-
-def pieces(element: tuple[int, tuple[str, Source]], data: Data) -> Iterator[Piece]:
-    number, (split, source) = element
-    for index, span in enumerate(open_log(source, data).pieces()):
-        yield Piece(f"{number}-{index}", split, source, span)
+def pieces(bundle: Piece, data: Data) -> Iterator[Piece]:
+    """A bundle as it is, or a single file in the parts that can be read apart."""
+    spans = open_log(bundle.sources[0], data).pieces() if len(bundle.sources) == 1 else [None]
+    for index, span in enumerate(spans):
+        yield bundle._replace(name=f"{bundle.name}-{index}", span=span)
 
 
 def take_in(piece: Piece, data: Data, columns: list[str] | None, scratch: str) -> Iterator[Intake]:
-    reader = open_log(piece.source, data)
-    reader.require([(f"data.{key}", name) for key, name in data.roles()])
-    for number, block in enumerate(reader.blocks(columns, piece.span)):
+    def checked(source: Source) -> Reader:
+        reader = open_log(source, data)
+        reader.require([(f"data.{key}", name) for key, name in data.roles()])
+        return reader
+
+    for number, block in enumerate(blocks(map(checked, piece.sources), columns, piece.span)):
         if len(block.rows):
-            uri = f"{scratch}/block-{piece.name}-{number}.arrow"
-            yield _spill(block, reader, data, piece.split, uri)
+            yield _spill(block, data, piece.split, f"{scratch}/block-{piece.name}-{number}.arrow")
 
 
-def _spill(block: Block, reader: Reader, data: Data, split: str, uri: str) -> Intake:
-    file, columns, size = reader.source.uri, block.columns, len(block.rows)
+def _spill(block: Block, data: Data, split: str, uri: str) -> Intake:
+    file, columns, size = block.reader.source.uri, block.columns, len(block.rows)
     if reserved := [name for name in columns if name.startswith(RESERVED)]:
         raise InputError(
             f"{file}: rename {listing(reserved)}, since {RESERVED} names are reserved."
         )
     for _, name in data.roles():
-        columns.setdefault(name, pa.nulls(size, pa.string()))  # A tf.Example may omit a feature.
-    with reader.placing(block, data.label):
+        columns.setdefault(name, pa.nulls(size, pa.string()))  # A record may omit a key.
+    with block.placing(data.label):
         clicked, others = labels.clicks(columns[data.label], data.positive)
     columns[data.label] = pa.array(clicked.astype(np.int64))
     for name in filter(None, [data.weight, data.ranker_score]):
-        with reader.placing(block, name):
+        with block.placing(name):
             columns[name] = pa.array(labels.numbers(columns[name], positive=name == data.weight))
-    time, dated = (
-        np.full(size, float(SPLITS.index(split) if split in SPLITS else 0)),
-        np.zeros(1, bool),
-    )
+    time, seen = np.full(size, float(SPLITS.index(split) if split in SPLITS else 0)), Times()
     if data.split:
-        with reader.placing(block, data.split.column):
+        with block.placing(data.split.column):
             time, dated = times.parse(columns[data.split.column], data.split.format)
+        seen = Times.of(time, dated, block)
 
     profiles, row_hash = {}, mix(time.view(np.uint64))
     for name in columns:
-        profiles[name], term = profile(name, block, reader)
+        profiles[name], term = profile(name, block)
         if name in (data.label, data.weight, data.ranker_score):
             profiles[name] = profiles[name].but(
                 storage="int64" if name == data.label else "float64"
@@ -104,6 +114,8 @@ def _spill(block: Block, reader: Reader, data: Data, split: str, uri: str) -> In
         if not data.split or name != data.split.column:
             row_hash += term
     request = key_hashes([columns[data.request]]) if data.request else np.zeros(size, np.uint64)
+    if split in SPLITS[1:]:  # Each given split may number its requests from the start.
+        request = np.where(request != 0, mix(request + np.uint64(SPLITS.index(split))), request)
     key = np.where(request != 0, request, mix(row_hash))
     ours = {shuffle.KEY: key, ROW_HASH: row_hash, SHARES_KEY: request != 0, TIME: time}
     shuffle.write(pa.table(columns | ours), uri)
@@ -113,10 +125,9 @@ def _spill(block: Block, reader: Reader, data: Data, split: str, uri: str) -> In
         extra_cells=sum(map(_extra_cells, columns.values())),
         positives=int(clicked.sum()),
         columns=profiles,
-        headed_file=None if reader.format == "tfrecord" else file,
+        headed_file=file if block.reader.has_header else None,
         non_clicks={word: block.place(index) for word, index in others.items()},
-        span=(time.min(), time.max()),
-        dated=frozenset(np.unique(dated).tolist()),
+        times=seen,
     )
 
 
@@ -145,8 +156,7 @@ def _merge_two(one: Intake, other: Intake) -> Intake:
         columns,
         one.headed_file or other.headed_file,
         other.non_clicks | one.non_clicks,
-        (min(one.span[0], other.span[0]), max(one.span[1], other.span[1])),
-        one.dated | other.dated,
+        one.times.merge(other.times),
     )
 
 
@@ -170,10 +180,10 @@ def check(found: Intake, data: Data) -> dict[str, Profile]:
             f"data.label: {data.label!r} has only one class, with {found.positives:,} clicks in "
             f"{found.rows:,} rows. Training needs both clicks and non-clicks."
         )
-    if len(found.dated) > 1:
-        raise InputError("data.split.column mixes dates and numbers. Write all its values one way.")
     for key, name in data.roles():
         if not found.columns[name].present:
             hint = suggestion(name, [n for n, p in found.columns.items() if p.present])
             raise InputError(f"data.{key}: no row has a value in {name!r}. {hint}")
+        if key in ("request", "user", "item") and (odd := found.columns[name].rounded):
+            raise InputError(f"{where(odd, data)}, column {name!r}: {ROUNDED}.")
     return dict(sorted(found.columns.items()))

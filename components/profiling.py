@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fscd.components.io.blocks import Block
 from fscd.components.io.cells import Cells, hash_texts, mix
 from fscd.components.io.columns import (
     UNREADABLE,
@@ -13,8 +14,10 @@ from fscd.components.io.columns import (
     lengths,
     marks_in,
     values_of,
+    without,
 )
-from fscd.components.io.readers import Block, Reader
+from fscd.components.io.lists import DELIMITERS
+from fscd.components.io.times import DATE
 from fscd.schemas.profile import Profile
 
 TYPES = {
@@ -23,15 +26,13 @@ TYPES = {
     "float32": pa.float32(),
     "float64": pa.float64(),
 }
-DELIMITERS = "|,; "
 
-_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?$"
 _DIGITS_AND_COMMAS = r"^[-+]?\d[\d.]*(, ?\d[\d.]*)+$"
 
 
-def profile(name: str, block: Block, reader: Reader) -> tuple[Profile, np.ndarray]:
+def profile(name: str, block: Block) -> tuple[Profile, np.ndarray]:
     """A column's profile, and its term of each row's hash. Terms add up in any order."""
-    column = block.columns[name]
+    column, reader = block.columns[name], block.reader
     nothing = np.zeros(len(column), np.uint64)
     if column.type == UNREADABLE:
         return Profile(storage="unreadable"), nothing
@@ -41,7 +42,7 @@ def profile(name: str, block: Block, reader: Reader) -> tuple[Profile, np.ndarra
     cells = Cells(values_of(column))
     storage = next(name for name, kind in TYPES.items() if kind == cells.values.type)
     finite = cells.number[np.isfinite(cells.number)]
-    is_number = cells.present & ~cells.is_word
+    is_number = ~np.isnan(cells.number)
     found = Profile(
         storage="text" if reader.text or name in dict(reader.source.partitions) else storage,
         tfrecord=reader.format == "tfrecord",
@@ -50,22 +51,34 @@ def profile(name: str, block: Block, reader: Reader) -> tuple[Profile, np.ndarra
         has_numbers=bool(is_number.any()),
         fractional=bool((is_number & ~cells.is_whole).any()),
         id_like=bool(cells.id_like.any()),
+        as_float=bool(cells.as_float.any()),
+        markers=sorted(cells.values.take(np.flatnonzero(cells.is_marker)).to_pylist()),
         low=float(finite.min()) if len(finite) else None,
         high=float(finite.max()) if len(finite) else None,
     )
-    if cells.is_word.any():
-        rows = np.repeat(block.rows, lengths(column)) if listed else block.rows
-        found = found.but(**_words(cells, block._replace(rows=rows)))
-    hashes = (Cells(as_text(column)) if listed else cells).hashes(exact=False)
+    by_value = block._replace(rows=np.repeat(block.rows, lengths(column))) if listed else block
+    if cells.rounded.any():
+        found = found.but(rounded=by_value.place(int(cells.by_row(cells.rounded).argmax())))
+    if (is_word := cells.is_word & ~cells.is_marker).any():
+        found = found.but(**_words(cells, is_word, by_value))
+    hashes = Cells(as_text(column)).hashes(exact=False) if listed else _hashes(cells, found)
     return found, np.where(hashes == 0, 0, mix(hashes ^ hash_texts([name])))
 
 
-def _words(cells: Cells, block: Block) -> dict[str, object]:
-    words = cells.values.filter(cells.is_word)
+def _hashes(cells: Cells, found: Profile) -> np.ndarray:
+    """A plain column's hashes. A list in brackets gets the hash of the real list."""
+    if not {"[", "{"}.intersection(found.delimiters):
+        return cells.hashes(exact=False)
+    bare = pc.replace_substring_regex(cells.values, r"""^[\[{]\s*|[\]}]$|['"]""", "")
+    return cells.by_row(Cells(without(bare, [""])).hashes(exact=False))
+
+
+def _words(cells: Cells, is_word: np.ndarray, block: Block) -> dict[str, object]:
+    words = cells.values.filter(is_word)
     values = cells.by_row(np.arange(len(cells.values)))
     first = {
         cells.values[index].as_py()[:60]: block.place((values == index).argmax())
-        for index in np.flatnonzero(cells.is_word)[:4]
+        for index in np.flatnonzero(is_word)[:4]
     }
 
     def all_match(pattern: str) -> bool:
@@ -73,10 +86,10 @@ def _words(cells: Cells, block: Block) -> dict[str, object]:
             flags(pc.match_substring_regex(part, pattern)).all() for part in (words[:1], words)
         )
 
-    dates = all_match(_DATE)
+    dates = all_match(DATE)
     return {
         "words": first,
         "has_dates": dates,
         "has_words": not dates and not all_match(_DIGITS_AND_COMMAS),
-        "delimiters": marks_in(words, DELIMITERS),
+        "delimiters": marks_in(words, f"{DELIMITERS}[{{("),
     }

@@ -5,7 +5,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from fscd.components.io import registry, sources, store
-from fscd.components.io.delimited import SNIFFED
+from fscd.components.io.layout import SNIFFED
 from fscd.components.io.readers import Reader
 from fscd.components.io.tables import wire_blocks
 from fscd.schemas.artifacts import EXTRA, Inputs
@@ -36,9 +36,11 @@ def score(model: str, data: str, output: str, dialect: Dialect) -> int:
     names = [field.name for field in inputs.fields]
     readers = [Reader(source, dialect, names, inputs.label) for source in files]
 
+    # No key of a cleaned field ends in `.0`, so a file may spell any of its ids that way.
+    fields = [f.but(zero_fractions=f.cleaned and f.wire == "bytes") for f in inputs.fields]
     served, rows = None, 0
     with store.replacing(output) as draft, writer(draft, _SCHEMA) as scores:
-        for block in wire_blocks(readers, inputs.fields, "The model's inputs"):
+        for block in wire_blocks(readers, fields, "The model's inputs"):
             from fscd.components.inference import Served  # Mistakes show before this slow import.
 
             served = served or Served(folder)

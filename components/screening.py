@@ -1,10 +1,12 @@
 """How much each field tells of the label alone, and whether it tells too much.
 
 An outcome, such as play time, is known only after the click. Its AUC may be low, since it is often
-zero. What marks it is purity: some of its values all but guarantee a click. A strong honest field,
-such as occupation for income, makes a click likely but never certain.
+zero. What marks it is lift: some of its values multiply the odds of a click far more than any
+honest field's do. The bars lie between the two in public logs. The strongest honest field that we
+know of, the last campaign's success in the UCI bank data, has about 15 times the base odds.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,6 +23,13 @@ _SCREENED_ROWS = 200_000
 _SCREENED_CELLS = 2**25
 _PRIOR_ROWS = 20
 _MIN_ROWS = 30
+_MIN_CLICKS = 10
+_RARE = 0.1
+_OUTCOME_NAME = re.compile(
+    r"(?i)^(is|has|did)?_?(like|share|follow|comment|forward|purchase|buy|bought|order|conver[st]"
+    r"|install|(add_?(to_?)?)?cart|dwell|play_?time|watch_?time|revenue|profile_?enter)(d|ed|ion)?"
+    r"(_?(time|ms|s|sec|seconds|amount|value|flag))*$"
+)
 
 
 class Tally(NamedTuple):
@@ -70,7 +79,7 @@ def screen(
             rates[split] = Rates(missing=missing / rows, unseen=unseen / values)
         auc, signal = strength(train[index], validation[index])
         found.fields[field.name] = FieldStatistics(rates=rates, auc=auc, signal=signal)
-        leak, doubt = judge(train[index], validation[index], auc)
+        leak, doubt = judge(field.name, train[index], validation[index], auc)
         if why := leak or doubt:
             (found.left_out if leak else found.review)[field.name] = why
     return found
@@ -104,23 +113,35 @@ def strength(train: Tally, validation: Tally) -> tuple[float, float]:
     return auc, 1 - metrics.logloss(label, score, weight) / constant
 
 
-def judge(train: Tally, validation: Tally, auc: float) -> tuple[str | None, str | None]:
-    """Why a field gives the label away, or else why it deserves a review, or neither."""
+def judge(name: str, train: Tally, validation: Tally, auc: float) -> tuple[str | None, str | None]:
+    """Why a field likely gives the label away, or else why it deserves a review, or neither."""
     views = [("clicks", train, validation)]
     if train.base_rate > 0.5:
         views.append(("non-clicks", train.flipped(), validation.flipped()))
     review = f"its AUC alone is {auc:.2f}" if auc >= 0.75 else None
-    for name, seen, held_out in views:
-        # A rate is only telling if it has several times the odds of the base rate.
-        odds = seen.base_rate / (1 - seen.base_rate)
+    for outcome, seen, held_out in views:
+        base = seen.base_rate
         unusual = np.arange(len(seen.rows)) != seen.rows.argmax()
         rate, share = seen.purity(unusual)
-        text = f"{rate:.0%} of the rows away from its usual value are {name}"
-        if rate >= max(0.9, 10 * odds / (1 + 10 * odds)) and share >= 0.005:
+        text = f"{rate:.0%} of the rows away from its usual value are {outcome}, against {base:.1%}"
+        is_high = rate >= _lifted(base, 4, 0.75) or rate >= _lifted(base, 8, 0.05)
+        is_high &= seen.clicks[unusual].sum() >= _MIN_CLICKS
+        is_pure = rate >= _lifted(base, 10, 0.9) or rate >= _lifted(base, 25, 0.25)
+        if is_high and ((is_pure and share >= 0.005) or _OUTCOME_NAME.search(name)):
             return text, None
-        if rate >= max(0.75, 4 * odds / (1 + 4 * odds)):
-            review = review or text
-        rate, share = held_out.purity(seen.clicks >= 0.95 * np.maximum(seen.rows, 5))
-        if rate >= max(0.98, 50 * odds / (1 + 50 * odds)) and share >= 0.5:
-            return f"values that hold {share:.0%} of the {name} are {rate:.0%} {name}", None
+        review = review or (text if is_high else None)
+        for chosen, held in [(0.95, _lifted(base, 50, 0.98)), (_lifted(base, 25, 0.25),) * 2]:
+            rate, share = held_out.purity(seen.clicks >= chosen * np.maximum(seen.rows, 5))
+            # Where clicks are common, only values that all but guarantee one are telling.
+            if rate >= held and share >= 0.5 and (chosen == 0.95 or base < _RARE):
+                return (
+                    f"values that hold {share:.0%} of the {outcome} are {rate:.0%} {outcome}",
+                    None,
+                )
     return (f"its AUC alone is {auc:.3f}", None) if auc >= 0.98 else (None, review)
+
+
+def _lifted(base_rate: float, lift: float, least: float) -> float:
+    """The rate with `lift` times the odds of the base rate, or `least` if that is more."""
+    odds = lift * base_rate / (1 - base_rate)
+    return max(least, odds / (1 + odds))

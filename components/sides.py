@@ -1,6 +1,6 @@
 """Whether a field keeps one value within each request, or for each item."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from fscd.schemas.encoding import Encoded
 from fscd.schemas.errors import InputError, listing
 
 _MIN_REPEATS = 20  # With fewer, every field would look as if it never varied.
+_ODD_SHARE = 0.05
 
 
 class Evidence(NamedTuple):
@@ -21,6 +22,8 @@ class Evidence(NamedTuple):
     """How many rows have the same key as another before them."""
     varying: dict[str, str]
     """The columns that differ between two such rows, each with one key where it does."""
+    changes: dict[str, tuple[int, float]] = {}
+    """For those columns: how often such rows differ, and how often they would by chance."""
 
 
 def keys(data: Data, inferring: bool) -> dict[str, str]:
@@ -41,14 +44,39 @@ def examine(keys: pa.Array, columns: Mapping[str, pa.Array]) -> Evidence:
     hashes = key_hashes([keys])
     order = np.argsort(hashes, kind="stable")
     same = (hashes[order[1:]] == hashes[order[:-1]]) & (hashes[order[1:]] != 0)
-    firsts, seconds, varying = order[:-1][same], order[1:][same], {}
+    firsts, seconds, varying, changes = order[:-1][same], order[1:][same], {}, {}
     for name, column in columns.items():
         values = as_text(column) if is_list(column) else column
-        one, other = values.take(firsts), values.take(seconds)
-        differ = flags(pc.not_equal(one, other)) | flags(pc.xor(one.is_null(), other.is_null()))
+        differ = _differ(values, firsts, seconds)
         if differ.any():
             varying[name] = str(keys[firsts[differ.argmax()]])
-    return Evidence(len(firsts), varying)
+            changes[name] = int(differ.sum()), 0.0
+            if differ.mean() <= _ODD_SHARE:
+                by_chance = _differ(values, firsts, np.roll(seconds, len(seconds) // 2)).sum()
+                changes[name] = int(differ.sum()), float(by_chance)
+    return Evidence(len(firsts), varying, changes)
+
+
+def _differ(values: pa.Array, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    one, other = values.take(firsts), values.take(seconds)
+    return flags(pc.not_equal(one, other)) | flags(pc.xor(one.is_null(), other.is_null()))
+
+
+def _near_misses(
+    name: str, sides: Sequence[str], parts: Sequence[Mapping[str, Evidence]], data: Data
+) -> Iterator[str]:
+    """A note for each of the sides that only a few odd rows keep a field from."""
+    for side in sides:
+        own = [part[side] for part in parts if name in part[side].varying]
+        odd, by_chance = np.sum([evidence.changes[name] for evidence in own], axis=0)
+        repeats = sum(part[side].repeats for part in parts)
+        # Parts in which it never varies say nothing of chance, so the others stand for them.
+        if odd <= _ODD_SHARE * by_chance * repeats / sum(evidence.repeats for evidence in own):
+            key = min(evidence.varying[name] for evidence in own)
+            yield (
+                f"{name!r} is not on the {side} side only because it varies in a few rows, as "
+                f"within {keys(data, True)[side]} {key}. If those rows are wrong, mend them."
+            )
 
 
 def settle(
@@ -62,7 +90,13 @@ def settle(
     known = [side for side in varying if sum(part[side].repeats for part in parts) >= _MIN_REPEATS]
     if inferring:
         sides = [next((s for s in known if f.name not in varying[s]), "cross") for f in fields]
-        return [field.but(side=side) for field, side in zip(fields, sides, strict=True)], []
+        fields = [field.but(side=side) for field, side in zip(fields, sides, strict=True)]
+        return fields, [
+            note
+            for field in fields
+            if field.side == "cross"
+            for note in _near_misses(field.name, known, parts, data)
+        ]
     if wrong := varying.get("user"):
         raise InputError(
             f"fields: {listing(sorted(wrong))} can't have the side `user`, which means one value "

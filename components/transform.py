@@ -8,7 +8,7 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from fscd.components import kinds, screening, sides, vocabulary
+from fscd.components import kinds, screening, sides, unfit, vocabulary
 from fscd.components.encoder import Encoder
 from fscd.components.io import batches, progress, shuffle, store
 from fscd.components.io.beam import Job
@@ -22,6 +22,8 @@ from fscd.schemas.encoding import MISSING, UNSEEN, Encoded, Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared, Field
 from fscd.schemas.learning import Vocabulary
+
+_DECLARE = "If it is known before the click, list it under `fields`."
 
 
 class _Log(NamedTuple):
@@ -59,9 +61,9 @@ def run(
     log = _Log(examples, store.load(Examples, examples))
     splits, inferring = log.examples.splits, fields is None
     settled, left_out = (
-        kinds.infer(log.examples, drafting)
+        kinds.infer(examples, log.examples, settings.buckets, drafting)
         if fields is None
-        else (kinds.declare(log.examples, fields), {})
+        else (kinds.declare(examples, log.examples, settings.buckets, fields), {})
     )
     settled.sort(key=lambda field: field.kind == "multi")
     cells = sum(split.rows for split in splits.values()) * len(settled)
@@ -70,7 +72,7 @@ def run(
     learned = _learn(log, settled, settings, Job(beam_args, f"{out}/scratch", cells))
     encoded = []
     for field in settled:
-        if inferring and (reason := kinds.useless(field.name, learned[field.name], log.examples)):
+        if inferring and (reason := unfit.useless(field.name, learned[field.name], log.examples)):
             left_out[field.name] = reason
         else:
             encoded.append(_encoded(field, learned[field.name], settings, splits["train"]))
@@ -92,10 +94,12 @@ def run(
     for name, why in statistics.left_out.items():
         if inferring:
             left_out[name] = f"it gives the label away: {why}"
-            notes.append(f"{name!r} was left out, since {left_out[name]}.")
+            if not drafting:  # A draft lists all that was left out.
+                notes.append(f"{name!r} was left out, since {left_out[name]}. {_DECLARE}")
         else:
             notes.append(f"{name!r} may give the label away: {why}.")
     encoded = [field for field in encoded if field.name not in left_out]
+    notes += kinds.notes(encoded, log.examples)
     _require_some(encoded, left_out)
     store.save(Encoding(fields=encoded), out)
     store.save(statistics.but(left_out=left_out, notes=notes), out)

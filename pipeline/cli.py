@@ -13,12 +13,13 @@ from fscd.schemas.errors import InputError, RejectedError, RunError
 
 def _dialect_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("how the files are written").add_argument
-    add("--separator", help="one character, or `tab` (default: sniffed)")
+    add("--separator", help="one character, `tab` or `^A` (default: sniffed)")
     add("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--columns", help="for files with no header: names with commas, or a file of names")
     add("--missing", action="append", help="text that means no value; may be repeated")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--no-quotes", dest="quoted", action="store_const", const=False, help='" is plain text')
+    add("--escaped", action="store_const", const=True, help='a quote in a cell is written \\"')
 
 
 def _cluster_flags(parser: argparse.ArgumentParser) -> None:

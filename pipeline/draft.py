@@ -6,31 +6,28 @@ import re
 import tempfile
 from collections.abc import Iterator
 
-import numpy as np
-import pyarrow as pa
-
-from fscd.components import example_gen, intake, kinds, times, transform
-from fscd.components.io import examples as examples_io
+from fscd.components import example_gen, transform
 from fscd.components.io import sources, store
-from fscd.components.io.columns import CellError
+from fscd.components.io.readers import open_log
+from fscd.pipeline.draft_split import propose
 from fscd.schemas.artifacts import Examples, Statistics
-from fscd.schemas.data import SPLITS, Data
+from fscd.schemas.data import LIST_ID, Data, TimeSplit
 from fscd.schemas.encoding import Encoded, Encoding
 
-_SAMPLE_ROWS = 200_000
-_MIN_DAYS = 5
 _NO_SIDES = "# Sides are unknown, so costs are assumed. --request or --user, and --item, tell them."
 
 
 def draft(data: Data, folder: str, date_format: str | None = None) -> tuple[str, str]:
     """The text of a config in `folder`, and a few lines about it."""
+    if not data.request and _holds_example_lists(data):
+        data = data.but(request=LIST_ID)
     with tempfile.TemporaryDirectory() as work:
         example_gen.run(f"{work}/examples", data)
         transform.run(f"{work}/examples", f"{work}/encoded", drafting=True)
         examples = store.load(Examples, f"{work}/examples")
         fields = store.load(Encoding, f"{work}/encoded").fields
         statistics = store.load(Statistics, f"{work}/encoded")
-        split = _split(f"{work}/examples", examples, date_format)
+        split, doubts = propose(f"{work}/examples", examples, date_format)
 
     rows = sum(own.rows for own in examples.splits.values())
     clicks = sum(own.positives for own in examples.splits.values())
@@ -40,7 +37,8 @@ def draft(data: Data, folder: str, date_format: str | None = None) -> tuple[str,
         f"# Written by `fscd init` from {about}. All of it is a guess that you can change.",
         "version: 1",
         "data:",
-        *(f"  {line}" for line in [*_data(data, folder), *split]),
+        *(f"  {line}" for line in [*_data(data, folder), _split(split)]),
+        *(f"  # REVIEW: {_line(doubt)}" for doubt in doubts),
         "",
         _select(len(fields)),
         "",
@@ -53,13 +51,25 @@ def draft(data: Data, folder: str, date_format: str | None = None) -> tuple[str,
         comment = f"  # REVIEW: {review}. Is it known before the click?" if review else ""
         lines.append(f"  {_text(field.name)}: {_field(field, data, sided)}{comment}")
     left_out = [f"{_text(name)}: {_line(why)}" for name, why in statistics.left_out.items()]
-    lines += ["", "# Left out:", *(f"#   {line}" for line in left_out)] if left_out else []
+    notes = statistics.notes
+    lines += ["", *(f"# {_line(note)}" for note in notes)] if notes else []
+    lines += (
+        [
+            "",
+            "# Left out. To use one after all, add it to `fields`.",
+            *(f"#   {line}" for line in left_out),
+        ]
+        if left_out
+        else []
+    )
 
     names = {field.name for field in fields}
     summary = [
         f"Found {len(fields)} fields in {about}.",
         *(f"Left out {line}" for line in left_out),
         *(f"Review {_text(n)}: {why}" for n, why in statistics.review.items() if n in names),
+        *notes,
+        *doubts,
     ]
     return "\n".join(lines) + "\n", "\n".join(summary)
 
@@ -87,10 +97,12 @@ def _data(data: Data, folder: str) -> Iterator[str]:
     yield f"label: {_text(data.label)}"
     settings = data.model_dump(exclude_defaults=True, exclude={"path", "label"})
     files = sources.find(path, "data.path")
-    readers = [intake.open_log(source, data) for source in files[:100]]
-    separators = {reader.text.layout.separator for reader in readers if reader.text}
-    if len(separators) == 1:
-        settings |= {"separator": separators.pop(), "encoding": data.encoding}
+    readers = [open_log(source, data) for source in files[:100]]
+    layouts = [reader.text.layout for reader in readers if reader.text and reader.names()]
+    if len({layout.separator for layout in layouts}) == 1:
+        settings |= {"separator": layouts[0].separator, "encoding": data.encoding}
+        settings |= {} if layouts[0].quoted else {"quoted": False}
+    settings |= {"escaped": True} if any(layout.escaped for layout in layouts) else {}
     for key, value in settings.items():
         yield f"{key}: {_text(value)}"
     if not data.request:
@@ -108,65 +120,20 @@ def _field(field: Encoded, data: Data, sided: bool) -> str:
         "kind": field.kind,
         "side": sided and field.side,
         "delimiter": field.delimiter,
+        "weighted": field.weighted,
         "missing": [marker for marker in field.missing if marker not in data.missing],
     }
     return "{" + ", ".join(f"{key}: {_text(value)}" for key, value in told.items() if value) + "}"
 
 
-def _split(folder: str, examples: Examples, date_format: str | None) -> list[str]:
-    """Proposes about 80/10/10 by time, on the first column that allows it."""
-    label, rows = examples.data.label, sum(split.rows for split in examples.splits.values())
-    candidates = [
-        name for name, profile in examples.columns.items() if kinds.is_time(name, profile)
-    ]
-    # A date that says when the row happened spans less time than a birthday or an upload.
-    options, doubts = [], []
-    for name in candidates:
-        parts = [
-            p
-            for s in SPLITS
-            for p in examples_io.read_split(folder, s, [name, label], _SAMPLE_ROWS)
-        ]
-        values, clicked = (pa.concat_arrays([part[n] for part in parts]) for n in (name, label))
-        try:
-            moments, is_date = times.parse(values, date_format)
-        except CellError:
-            if examples.columns[name].present == rows:
-                doubts.append(
-                    f"# {_text(name)} is not in ISO 8601. To split on it, give --date-format."
-                )
-            continue
-        clock = (
-            times.Clock(per_second=1)
-            if is_date.any()
-            else times.Clock.guess(moments.min(), moments.max())
-        )
-        seconds = clock.seconds(moments)
-        if starts := _starts(seconds, clicked.to_numpy(), clock):
-            told = {
-                "column": name,
-                "validation_from": starts[0],
-                "test_from": starts[1],
-                "format": date_format,
-            }
-            line = ", ".join(f"{key}: {_text(value)}" for key, value in told.items() if value)
-            options.append((np.ptp(seconds), f"split: {{{line}}}"))
-    hashed = "# The split is hashed, which flatters a click log. By time: split: {column: date}"
-    return [min(options)[1]] if options else [*doubts, hashed]
+def _split(split: TimeSplit | None) -> str:
+    if not split:
+        return "# The split is hashed, which flatters a click log. By time: split: {column: date}"
+    told = split.model_dump(exclude_defaults=True)
+    return "split: {" + ", ".join(f"{key}: {_text(value)}" for key, value in told.items()) + "}"
 
 
-def _starts(seconds: np.ndarray, clicked: np.ndarray, clock: times.Clock) -> list[str] | None:
-    """The starts of the validation and test splits: whole days if there are enough of them."""
-    days = seconds // clock.day * clock.day
-    moments = days if len(np.unique(days)) >= _MIN_DAYS else np.floor(seconds)
-    test = np.quantile(moments, 0.9, method="lower")
-    if not np.isfinite(test) or not (moments < test).any():
-        return None
-    validation = np.quantile(moments[moments < test], 8 / 9, method="lower")
-    split = np.searchsorted([validation, test], moments, side="right")
-    has_both_classes = len(np.unique(2 * split + clicked)) == 6
-    return (
-        [clock.show(validation), clock.show(test)]
-        if has_both_classes and np.mean(split == 0) > 0.3
-        else None
-    )
+def _holds_example_lists(data: Data) -> bool:
+    reader = open_log(sources.find(str(data.path), "data.path")[0], data)
+    first = next(reader.tables([LIST_ID]), None) if reader.format == "tfrecord" else None
+    return first is not None and LIST_ID in first[1].column_names

@@ -11,11 +11,12 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from fscd.components.io import store
+from fscd.pipeline.field_list import read_fields
 from fscd.schemas.base import explain
 from fscd.schemas.config import Config
 from fscd.schemas.data import Dialect
 from fscd.schemas.errors import InputError
-from fscd.schemas.fields import MAX_COLUMNS, Declared
+from fscd.schemas.fields import MAX_COLUMNS
 
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -47,7 +48,7 @@ def load_config(source: ConfigLike) -> Config:
         raise explain(error, place) from None
     config = config.but(data=with_column_names(config.data))
     if isinstance(config.fields, str):
-        config = config.but(fields=_read_fields(config.fields, config.data))
+        config = config.but(fields=read_fields(config.fields, config.data))
     if len(config.fields or ()) > MAX_COLUMNS:
         raise InputError(f"fields: there are more than {MAX_COLUMNS:,}, which is the limit.")
     return config
@@ -83,36 +84,3 @@ def with_column_names(dialect: Dialect) -> Any:
         return dialect
     lines = _read_text(dialect.columns).splitlines()
     return dialect.but(columns=[line.strip() for line in lines if line.strip()])
-
-
-def _read_fields(path: str, data: Dialect) -> dict[str, Declared]:
-    from fscd.components.io.delimited import Delimited
-
-    if not store.info(path).is_file:
-        raise InputError(f"fields: {path} is not a file.")
-    keys = ["name", *Declared.model_fields]
-    anchors = [spelling for key in keys for spelling in (key, key.title(), key.upper())]
-    file = Delimited(path, lambda: store.reader(path), Dialect(encoding=data.encoding), anchors)
-    header = [name.lower() for name in file.layout.names]
-    if "name" not in header or len(set(header)) < len(header):
-        raise InputError(f"{path} needs a header with `name` and any of {keys[1:]}, once each.")
-    fields: dict[str, Declared] = {}
-    for line, cells in file.rows():
-        row = {key: cell.strip() for key, cell in zip(header, cells, strict=True) if cell.strip()}
-        if not row:
-            continue
-        name = row.pop("name", None)
-        if name is None or name in fields:
-            raise InputError(
-                f"{path}, line {line}: each row needs a name of its own, not {name!r}."
-            )
-        row |= {key: row[key].lower() for key in row.keys() & {"kind", "side", "compute", "wire"}}
-        if data.decimal == ",":
-            row |= {key: row[key].replace(",", ".") for key in row.keys() & {"compute", "cost"}}
-        try:
-            fields[name] = Declared.model_validate(row)
-        except pydantic.ValidationError as error:
-            raise explain(error, f"{path}, line {line}") from None
-    if not fields:
-        raise InputError(f"fields: {path} lists none.")
-    return fields

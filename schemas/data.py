@@ -9,29 +9,40 @@ from fscd.schemas.base import Record, Text, Texts
 
 SPLITS = ("train", "validation", "test")
 
+LIST_ID = "example_list_id"
+"""The column that tells which of TF Ranking's example lists a row is from."""
+
+_SEPARATORS = {"tab": "\t", r"\t": "\t"} | dict.fromkeys(
+    ["^A", r"\001", r"\x01", r"\u0001", r"\1"], "\x01"
+)
+
 
 class Dialect(Record):
     """How files are written. All of it but `missing` concerns delimited text alone."""
 
     separator: str | None = None
-    """One character, or `tab`. Sniffed for each file if omitted."""
+    """One character, `tab`, or `^A` as Hive writes. Sniffed for each file if omitted."""
     encoding: str = "utf-8"
     """A Python codec name, such as `cp1252` or `utf-16`. It is never guessed."""
     columns: list[Text] | str | None = None
     """For files with no header: the column names, or a file with one name on each line."""
     missing: Texts = []
-    """Text that means "no value" in any column. An empty cell always does."""
+    """Text that means "no value" in any column. An empty cell always does, and so do the usual
+    null markers, such as `NULL` and `NaN`."""
     decimal: Literal[".", ","] = "."
     """The decimal mark."""
     quoted: bool = True
     """Whether `"` quotes cells. Turn it off for files in which it is an ordinary character."""
+    escaped: bool = False
+    """Whether a quote in a cell has a backslash before it, as Spark writes. It is found out
+    without this setting if the first 100 lines have such a quote."""
 
     @pydantic.field_validator("separator")
     @classmethod
     def _check_separator(cls, value: str | None) -> str | None:
-        value = "\t" if value in ("tab", r"\t") else value
+        value = _SEPARATORS.get(value or "", value)
         if value is not None and (len(value.encode()) != 1 or value in '"\r\n'):
-            raise ValueError(f"use one ASCII character or `tab`, but got {value!r}.")
+            raise ValueError(f"use one ASCII character, `tab` or `^A`, but got {value!r}.")
         return value
 
     @pydantic.field_validator("encoding")

@@ -1,12 +1,15 @@
 """Reads a column's cells as numbers, as exact whole numbers and as hashes."""
 
+import functools
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io.columns import as_text, flags, is_list, marks_in, matches
-from fscd.schemas.spelling import ZERO_FRACTION
+from fscd.schemas.spelling import MAYBE_NULLS, ZERO_FRACTION
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _WHOLE = r"^(0|-?[1-9]\d{0,18})(\.0*)?$"
@@ -14,6 +17,7 @@ _FLOAT_PRINT = r"^-?\d(\.\d+[eE]\+?|[eE]\+)\d+$"  # No hexadecimal id has a poin
 _ID_LIKE = r"^(0\d+|-?\d{16,})$"
 _TRUTHS = pa.array(["false", "False", "FALSE", "true", "True", "TRUE"])
 _BITS = pa.array([0.0, 0.0, 0.0, 1.0, 1.0, 1.0])
+_OTHER_DELIMITERS = ",; ^\x02\x03"
 _INT64_MAX = str(2**63 - 1)
 
 
@@ -100,13 +104,27 @@ class Cells:
         exact = places[scientific & ~self.rounded[places]]
         self.is_whole[exact], self.whole[exact] = True, self.number[exact]
 
+    def among(self, words: Sequence[str]) -> np.ndarray:
+        """Whether each value is one of some short words."""
+        found = np.zeros(len(self.values), bool)
+        if self.is_word.any():
+            sizes = pc.binary_length(self.values).fill_null(0).to_numpy()
+            places = np.flatnonzero(self.is_word & (sizes <= max(map(len, words))))
+            found[places] = flags(pc.is_in(self.values.take(places), pa.array(words)))
+        return found
+
+    @functools.cached_property
+    def is_marker(self) -> np.ndarray:
+        return self.among(MAYBE_NULLS)
+
     def by_row(self, per_value: np.ndarray) -> np.ndarray:
         return per_value if self._index is None else per_value[self._index]
 
     def hashes(self, exact: bool) -> np.ndarray:
         """A uint64 for each row that doesn't depend on how the value was stored. Missing is 0.
 
-        Unless `exact`, fractions count to float32's precision, and all list delimiters alike.
+        Unless `exact`, fractions count to float32's precision, all list delimiters alike, and
+        whatever may be a null marker as missing.
         """
         with np.errstate(over="ignore"):
             number = self.number if exact else self.number.astype(np.float32).astype(np.float64)
@@ -119,9 +137,10 @@ class Cells:
             wordy = self.present if exact else self.is_word | self.id_like
             places = np.flatnonzero(wordy & ~self.is_whole)
             text = self.values.take(places)
-            if not exact and marks_in(text, ",; "):
-                text = pc.replace_substring_regex(text, "[,; ]+", "|")
+            if not exact and marks_in(text, _OTHER_DELIMITERS):
+                text = pc.replace_substring_regex(text, f"[{_OTHER_DELIMITERS}]+", "|")
             hashes[places] = hash_texts(text.to_numpy(zero_copy_only=False))
+            hashes[self.among(["None"]) if exact else self.is_marker] = 0
         return self.by_row(np.where(self.present, hashes, 0))
 
 

@@ -1,7 +1,9 @@
-"""Finds the files that a path, a folder or a glob stands for."""
+"""Finds the files that a path, a folder or a glob stands for, so that each row is read once."""
 
+import os
 import posixpath
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -14,7 +16,21 @@ WORK_FOLDER = "fscd-work"
 """Marks an output folder, which is never taken for data."""
 
 _NOT_DATA = re.compile(r"(^|/)[_.]|\.(crc|crc32c?|md5|sha\d*|md5sum|sha\d+sum)$|SUMS$|\$folder\$$")
+# What stands beside a log in a project's folder, unless the path asks for it by its suffix.
+_PROJECT_FILE = re.compile(
+    r"(?i)\.(ya?ml|md|py|ipynb|sql|sh|toml|html)$|(^|/)(readme|license)[^/]*$"
+)
+_SUFFIXES = re.compile(
+    r"(\.(csv|tsv|txt|parquet|orc|feather|arrow|jsonl?|ndjson|tfrecords?"
+    r"|gz|gzip|bz2|zst|zstd|lz4|br|deflate|zlib|snappy))+$"
+)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_FORMATS = {
+    "a Delta Lake table": re.compile(r"(^|/)_delta_log(/|$)"),
+    "an Apache Hudi table": re.compile(r"(^|/)\.hoodie(/|$|_partition_metadata)"),
+    "an Apache Iceberg table": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?$"),
+    "a transactional Hive table": re.compile(r"(^|/)(delete_)?delta_\d{7}_\d{7}"),
+}
 
 
 class Source(NamedTuple):
@@ -32,22 +48,93 @@ def find(pattern: str, key: str) -> list[Source]:
     while not store.exists(root) and glob.is_magic(root):
         root = posixpath.dirname(root)
         rest = pattern[len(root) :].lstrip("/")
-    names = []
-    for top, is_file in store.entries(root).items():
-        # Only folders that can hold a match are walked.
-        if glob.globmatch(top, rest.partition("/")[0], flags=glob.GLOBSTAR):
-            names += [top] if is_file else [f"{top}/{n}" for n in store.files(f"{root}/{top}")]
+    names = sorted(_files(root, rest.partition("/")[0]))
     outputs = tuple(name.split(f"{WORK_FOLDER}/")[0] for name in names if f"{WORK_FOLDER}/" in name)
     outputs = tuple({folder or f"{WORK_FOLDER}/" for folder in outputs})
-    matches = glob.globfilter(names, [rest, f"{rest}/**"], flags=glob.GLOBSTAR)
-    sources = [
-        Source(f"{root}/{name}", _partitions(name))
-        for name in matches
-        if not _NOT_DATA.search(name) and not name.startswith(outputs)
+    matches = [
+        name
+        for name in glob.globfilter(names, [rest, f"{rest}/**"], flags=glob.GLOBSTAR)
+        if not (_NOT_DATA.search(name) or name.startswith(outputs))
+        and not (_PROJECT_FILE.search(name) and not _PROJECT_FILE.search(rest))
     ]
-    if not sources:
+    if not matches:
         raise InputError(f"{key}: no data files at {pattern}. Check the path.")
-    return sources
+    _refuse_tables([*names, *_surroundings(root)], matches, f"{key}: the files at {pattern}")
+    if not store.is_remote(root):
+        matches = _each_once(root, matches, key)
+    _refuse_copies(root, matches, key)
+    return [Source(f"{root}/{name}", _partitions(name)) for name in matches]
+
+
+def _files(root: str, top_pattern: str) -> Iterator[str]:
+    """The files under those of a folder's entries that match. Other folders aren't walked."""
+    if store.is_remote(root):
+        entries = store.entries(root)
+        for top in glob.globfilter(entries, top_pattern, flags=glob.GLOBSTAR):
+            yield from (
+                [top] if entries[top] else (f"{top}/{n}" for n in store.files(f"{root}/{top}"))
+            )
+    elif os.path.isdir(root):
+        tops = glob.globfilter(os.listdir(root), top_pattern, flags=glob.GLOBSTAR)
+        yield from _walk(root, tops, [os.path.realpath(root)])
+
+
+def _walk(folder: str, names: Iterable[str], inside: list[str]) -> Iterator[str]:
+    """Local files, and links that lead nowhere. A link back to a folder above is not followed."""
+    for name in names:
+        path = f"{folder}/{name}"
+        if not os.path.isdir(path):
+            yield name
+            continue
+        real = os.path.realpath(path)
+        if not any(os.path.commonpath([real, above]) == real for above in inside):
+            yield from (f"{name}/{own}" for own in _walk(path, os.listdir(path), [*inside, real]))
+
+
+def _surroundings(root: str) -> Iterator[str]:
+    """The names in a folder and in the folders that it is a partition or the data of."""
+    while True:
+        yield from (name for name in ("_delta_log", ".hoodie") if store.exists(f"{root}/{name}"))
+        yield from (f"metadata/{name}" for name in store.entries(f"{root}/metadata"))
+        root, name = posixpath.split(root)
+        if ("=" not in name and name != "data") or root.endswith(":"):
+            return
+
+
+def _refuse_tables(names: list[str], matches: list[str], subject: str) -> None:
+    for table, mark in _TABLE_FORMATS.items():
+        folders = tuple({name[: hit.end(1)] for name in names if (hit := mark.search(name))})
+        if any(name.startswith(folders) for name in matches):
+            raise InputError(
+                f"{subject} belong to {table}, so they also hold rows that were deleted or "
+                "replaced. Export the table's rows to a plain folder of Parquet files."
+            )
+
+
+def _each_once(root: str, names: list[str], key: str) -> list[str]:
+    """One name for each file that links lead to: the one with most partitions, or its own."""
+    real_root = os.path.realpath(root)
+    best: dict[str, tuple[int, bool, str]] = {}
+    for name in names:
+        real = os.path.realpath(f"{root}/{name}")
+        if not os.path.exists(real):
+            raise InputError(
+                f"{key}: {root}/{name} is a link to {real}, which doesn't exist, so its rows would "
+                "be lost. Restore the file, or remove the link."
+            )
+        rank = -name.count("="), real != f"{real_root}/{name}", name
+        best[real] = min(rank, best.get(real, rank))
+    return sorted(name for *_, name in best.values())
+
+
+def _refuse_copies(root: str, names: list[str], key: str) -> None:
+    stems: dict[str, str] = {}
+    for name in names:
+        if (other := stems.setdefault(_SUFFIXES.sub("", name), name)) != name:
+            raise InputError(
+                f"{key}: {other} and {name} in {root} look like two copies of the same rows. "
+                "Remove one or pick one with a glob. If their rows differ, rename one."
+            )
 
 
 def _partitions(name: str) -> tuple[tuple[str, str | None], ...]:

@@ -15,7 +15,8 @@ from fscd.components.io.columns import CellError, is_list, lengths, refuse
 from fscd.schemas import spelling
 from fscd.schemas.encoding import MISSING_ON_THE_WIRE
 from fscd.schemas.errors import InputError
-from fscd.schemas.fields import Field
+from fscd.schemas.fields import Field, Kind, Wire
+from fscd.schemas.profile import Profile
 
 WIRE_TYPES = {"bytes": pa.string(), "int64": pa.int64(), "float": pa.float32()}
 
@@ -90,7 +91,7 @@ def _convert(values: pa.Array, field: Field) -> pa.Array:
     is_text = values.type == pa.string()
     if rewrites := is_text and spelling.rewrites(field):
         values = columns.without(_rewritten(values, rewrites), spelling.markers(field))
-    elif is_text:
+    elif is_text or field.wire != "float":
         values = columns.without(values, field.missing)
     if is_text and field.wire == "bytes":
         return values
@@ -125,3 +126,13 @@ def to_tensor(values: pa.Array, field: Field) -> np.ndarray:
     padded = np.full((len(values), sizes.max(initial=1)), missing, flat.dtype)
     padded[np.arange(padded.shape[1]) < sizes[:, None]] = flat
     return padded
+
+
+def wire_of(kind: Kind, profile: Profile) -> Wire:
+    """The type in which callers send a column, unless the config names another."""
+    if profile.tfrecord and profile.storage in ("int64", "float32"):
+        return "int64" if profile.storage == "int64" else "float"
+    if kind == "numeric":
+        return "float"
+    whole = profile.has_numbers and not (profile.words or profile.fractional)
+    return "int64" if whole and profile.storage != "string" else "bytes"

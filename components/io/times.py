@@ -7,15 +7,27 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fscd.components.io.cells import Cells
-from fscd.components.io.columns import CellError, as_text, is_list, refuse
+from fscd.components.io.columns import CellError, as_text, is_list, marks_in, matches, refuse
 from fscd.schemas.data import TimeSplit
 from fscd.schemas.errors import InputError
 
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}\.?"
+_NAMED_DATE = (
+    rf"([A-Za-z]{{3,9}},? )?(\d\d?[ /-]?{_MONTH}[ ,/-]*\d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|\d\d-{_MONTH}-\d\d)"
+)
+_NUMBERED_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+DATE = rf"^({_NUMBERED_DATE}|{_NAMED_DATE})((,? |T)\d\d?:\d\d.*)?$"
+"""Text that is a date, whether or not its day can be told from its month."""
+
+# Other zones' letters are ambiguous, and pandas would drop them.
+_NAMED_MOMENT = rf"^{_NAMED_DATE}(,? \d\d?:[\d:.]+( ?[AaPp][Mm])?( ?(UTC|GMT|Z|[-+][\d:]+))?)?$"
 _DAY = 86_400
 _DIGIT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
+EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096
 
 
 def _seconds(texts: object, date_format: str) -> np.ndarray:
@@ -23,18 +35,38 @@ def _seconds(texts: object, date_format: str) -> np.ndarray:
     return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
 
 
-def parse(column: pa.Array, date_format: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers as they are and dates as epoch seconds, with which of the two each one was."""
+def _unambiguous(texts: pa.Array) -> np.ndarray:
+    """Seconds for ISO 8601, also as BigQuery writes it, and for dates with the month's name."""
+    plain = (
+        pc.replace_substring_regex(texts, " (UTC|GMT)$", "Z") if marks_in(texts, "UG") else texts
+    )
+    seconds = _seconds(plain.to_numpy(zero_copy_only=False), "ISO8601").copy()
+    if np.isnan(seconds).any():
+        named = matches(texts, _NAMED_MOMENT)
+        seconds[named] = _seconds(texts.filter(named).to_numpy(zero_copy_only=False), "mixed")
+    return seconds
+
+
+def read(column: pa.Array, date_format: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers as they are, dates as epoch seconds and the rest as NaN, and which were text."""
     cells = Cells(as_text(column) if date_format or is_list(column) else column)
     is_date = cells.present if date_format else cells.is_word
     values = cells.number.copy()
     if is_date.any():
-        texts = cells.values.filter(is_date).to_numpy(zero_copy_only=False)
-        values[is_date] = _seconds(texts, date_format or "ISO8601")
+        texts = cells.values.filter(is_date)
+        values[is_date] = (
+            _seconds(texts.to_pylist(), date_format) if date_format else _unambiguous(texts)
+        )
+    return cells.by_row(values), cells.by_row(is_date)
+
+
+def parse(column: pa.Array, date_format: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """`read`, for a column that needs a time in every row."""
+    values, is_date = read(column, date_format)
     expected = f"in the format {date_format}" if date_format else "in ISO 8601, like 2022-05-04"
     message = f"{{}} is not a time {expected}. Mend it, or set data.split.format, such as %d/%m/%Y."
-    refuse(~np.isfinite(cells.by_row(values)), column, message)
-    return cells.by_row(values), cells.by_row(is_date)
+    refuse(~np.isfinite(values), column, message)
+    return values, is_date
 
 
 class Clock(NamedTuple):
@@ -49,12 +81,17 @@ class Clock(NamedTuple):
         date_format = _DIGIT_FORMATS.get(len(f"{low:.0f}"))
         if date_format and low % 1 == high % 1 == 0:
             ends = cls(date_format).seconds(np.array([low, high]))
-            if ((ends > 0) & (ends < _EPOCH_SECONDS[1])).all():
+            if ((ends > 0) & (ends < EPOCH_SECONDS[1])).all():
                 return cls(date_format)
         for per_second in (1, 1e3, 1e6, 1e9):
-            if _EPOCH_SECONDS[0] <= low / per_second and high / per_second <= _EPOCH_SECONDS[1]:
+            if EPOCH_SECONDS[0] <= low / per_second and high / per_second <= EPOCH_SECONDS[1]:
                 return cls(per_second=per_second)
         return cls()
+
+    @classmethod
+    def typical(cls, numbers: np.ndarray) -> "Clock":
+        """What most of some numbers mean, whatever a few odd ones are."""
+        return cls.guess(*np.quantile(numbers, [0.1, 0.9], method="nearest"))
 
     @property
     def tells_dates(self) -> bool:
