@@ -15,6 +15,7 @@ from fscd.components.sample import Sample
 _PRIOR_ROWS = 10
 _STANDARD_ERRORS = 3
 _MIN_SEEN = 0.8
+_MAX_CORRELATION = 0.4
 
 
 def are_codes(name: str, sample: Sample, buckets: int) -> bool:
@@ -29,20 +30,20 @@ def are_codes(name: str, sample: Sample, buckets: int) -> bool:
     if not len(later) or seen.mean() < _MIN_SEEN:
         return False
 
-    # Each estimate is shrunk towards the coarser one, so it only wins by what it adds.
     base, edges = clicks.mean(), vocabulary.edges(values, buckets)
     prior = _PRIOR_ROWS / (4 * base * (1 - base))
+    lift = _rates(index, clicks, np.full(len(keys), base), prior) - base
+    if lift[1:] @ lift[:-1] > _MAX_CORRELATION * (lift @ lift):
+        return False  # Neighbours are alike, as ages are.
+
+    # Each estimate is shrunk towards the coarser one, so it only wins by what it adds.
     bucket, later_bucket = (np.digitize(own.astype(np.float32), edges) for own in (keys, later))
     by_bucket = _rates(bucket[index], clicks, np.full(len(edges) + 1, base), prior)
     by_key = _rates(index, clicks, by_bucket[bucket], prior)
     coarse = by_bucket[later_bucket]
-    constant, bucketed, keyed = (
-        -np.log(np.where(label, rate, 1 - rate))
-        for rate in (base, coarse, np.where(seen, by_key[place], coarse))
-    )
-    gain = bucketed - keyed
-    is_real = gain.mean() > _STANDARD_ERRORS * gain.std() / np.sqrt(len(gain))
-    return bool(is_real and gain.mean() > (constant - bucketed).mean() / 4)
+    fine = np.where(seen, by_key[place], coarse)
+    gain = np.log(np.where(label, fine / coarse, (1 - fine) / (1 - coarse)))
+    return bool(gain.mean() > _STANDARD_ERRORS * gain.std() / np.sqrt(len(gain)))
 
 
 def _rows(columns: dict[str, pa.Array], name: str, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

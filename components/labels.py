@@ -24,15 +24,19 @@ def _spellings(column: pa.Array) -> tuple[list[str], Cells]:
 
 def clicks(column: pa.Array, positive: str | None) -> tuple[np.ndarray, Mapping[str, int]]:
     """Whether each row is a click, and the first row with each spelling of a non-click."""
-    refuse(column.is_null(), column, "the label is missing. Fill it in, or remove the row.")
+    refuse(
+        column.is_null(), column, "the label is missing. Write 0 for no click, or remove the row."
+    )
     spellings, cells = _spellings(column)
     positives = _spellings(pa.array([positive]))[0] if positive else _CLICKS
     if not positive:
         unknown = np.array([s not in _CLICKS | _NON_CLICKS for s in spellings])
-        message = (
-            "the label {} is not 0/1, -1/1, true/false or yes/no. Mend the row, or name the label "
-            "of a click in data.positive (--positive)."
+        advice = (
+            "Mend the row, or name the label of a click in data.positive (--positive)."
+            if len(set(spellings)) <= 2
+            else "The column has more than two values. Mend such rows, or save grades as 0 and 1."
         )
+        message = f"the label {{}} is not 0/1, -1/1, true/false or yes/no. {advice}"
         refuse(cells.by_row(unknown), column, message)
     words = cells.by_row(np.arange(len(spellings)))
     others: dict[str, int] = {}

@@ -139,7 +139,8 @@ REFUSED = {
     "a decimal comma": (plain('x,"1,5",n,0'), {}, r"'1,5' is not a number.*data.decimal"),
     "thousands": (plain("x,1.234,n,0"), {"decimal": ","}, r"line 5.*'1.234' is ambiguous"),
     "no label": (plain("x,1,n,"), {}, r"row 4 \(line 5\), column 'click': the label is missing"),
-    "an odd label": (plain("x,1,n,maybe"), {}, r"line 5.*'maybe'.*data.positive"),
+    "an odd label": (plain("x,1,n,maybe"), {}, r"line 5.*'maybe'.*more than two values"),
+    "unknown labels": (labelled("skip", "tap"), {}, r"line 2.*'skip'.*data.positive"),
     "three labels": (plain("x,1,n,-1"), {}, r"line 5.*third value"),
     "a wrong positive": (text(), {"positive": "clicked"}, r"data.positive: no row has 'clicked'"),
     "one class": (labelled(0, 0), {}, "only one class"),
@@ -357,3 +358,14 @@ def test_the_field_list_as_a_spreadsheet_saves_it(tmp_path):
         "a;b": Declared(kind="numeric", side="user", compute=2),
         "c": Declared(),
     }
+
+
+def test_a_field_list_may_have_remarks_but_no_misspelt_setting(tmp_path):
+    settings = {"data": {"path": "x", "label": "y"}, "fields": str(tmp_path / "fields.csv")}
+    (tmp_path / "fields.csv").write_text(
+        "name,Remarks,side,owner,\na,ask Li,user,ads,\n,total,,,\n"
+    )
+    assert load_config(settings).fields == {"a": Declared(side="user")}
+    (tmp_path / "fields.csv").write_text("name,compte\na,complex\n")
+    with pytest.raises(InputError, match="Did you mean 'compute'"):
+        load_config(settings)

@@ -140,3 +140,19 @@ def test_a_log_that_takes_several_shuffle_passes_loses_nothing(tmp_path, monkeyp
         assert sorted(zip(found[split]["bid"], found[split]["request"], strict=True)) == sorted(
             zip(rows["bid"], rows["request"], strict=True)
         )
+
+
+def test_request_ids_may_restart_in_each_given_split(tmp_path):
+    log = {"request": np.arange(80) // 4, "click": [0, 1] * 40}
+    paths = {
+        name: str(write(log | {"from": [name] * 80}, tmp_path / f"{name}.parquet"))
+        for name in ("train", "validation", "test")
+    }
+    splits = ingest(paths, tmp_path / "out", request="request")
+    assert {s: Counter(rows["from"]) for s, rows in splits.items()} == {s: {s: 80} for s in paths}
+
+
+def test_a_null_marker_is_no_request(tmp_path):
+    log = {"request": [r"\N", "None"] * 500, "x": range(1000), "click": [0, 0, 1, 1] * 250}
+    splits = ingest(write(log, tmp_path / "log.parquet"), tmp_path / "out", request="request")
+    assert [len(own["x"]) for own in splits.values()] == pytest.approx([800, 100, 100], abs=40)

@@ -16,12 +16,15 @@ MARKED_NUMBER = (
 """A number with a decimal comma or with thousands separators, which may look like a list."""
 
 _NEVER_IN_WORDS = "\x02|\x03"
+_INTERVAL = r"^(\([^'\"]*\]|\[[^'\"(]*\))$"  # Such as (0, 10], which `pandas.cut` gives.
 _PADS = ("0", "-1", "<pad>", "<PAD>", "[PAD]")
 
 
 def within_brackets(text: pa.Array) -> str | None:
     """What separates the values, if the cells are lists in brackets."""
     if 2 * (is_bracketed := matches(text, spelling.BRACKETED)).sum() <= len(text):
+        return None
+    if matches(text, _INTERVAL).any():
         return None
     text = text.filter(is_bracketed)
     unquoted = pc.replace_substring_regex(text, r"""'[^']*'|"[^"]*\"""", "x")
@@ -47,6 +50,8 @@ def delimiter_of(text: pa.Array) -> str | None:
             return mark
         if matches(cells.filter(pc.match_substring(cells, mark)), MARKED_NUMBER).all():
             continue
+        if matches(cells, _INTERVAL).any():
+            break
         pieces = pc.split_pattern(cells, mark)
         sizes, values = lengths(pieces), trimmed(pieces.flatten())
         if has_weights(values):
