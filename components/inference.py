@@ -7,9 +7,9 @@ import pyarrow as pa
 import tensorflow as tf
 
 from fscd.components import safe_ops
-from fscd.components.encoder import all_to_wire, to_tensor
 from fscd.components.io import bundles, examples, store
 from fscd.components.io.columns import is_list, lengths
+from fscd.components.io.wire import all_to_wire, to_tensor
 from fscd.models.signatures import arguments
 from fscd.schemas.artifacts import EXTRA, Inputs
 

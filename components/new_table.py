@@ -6,10 +6,10 @@ import pyarrow.compute as pc
 
 from fscd.components import checks
 from fscd.components.catalogue import read_table, rebuild
-from fscd.components.encoder import all_to_wire
 from fscd.components.inference import Served
 from fscd.components.io.registry import Version
 from fscd.components.io.weights import load_model
+from fscd.components.io.wire import all_to_wire
 from fscd.schemas.artifacts import SOURCE
 from fscd.schemas.deployment import Serving
 from fscd.schemas.results import Check
