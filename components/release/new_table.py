@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io.weights import load_model
+from fscd.components.io.wire import all_to_wire
 from fscd.components.release import checks
 from fscd.components.release.registry import Version
 from fscd.components.serving.catalogue import read_table, rebuild
 from fscd.components.serving.inference import Served
-from fscd.components.transform.encoder import all_to_wire
 from fscd.schemas.artifacts import SOURCE
 from fscd.schemas.config.deployment import Serving
 from fscd.schemas.results import Check

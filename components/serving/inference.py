@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from fscd.components.io import examples, store
 from fscd.components.io.columns import is_list, lengths
+from fscd.components.io.wire import all_to_wire, to_tensor
 from fscd.components.release import bundles
 from fscd.components.serving import safe_ops
-from fscd.components.transform.encoder import all_to_wire, to_tensor
 from fscd.models.serving.signatures import arguments
 from fscd.schemas.artifacts import EXTRA, Inputs
 
