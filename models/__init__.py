@@ -9,7 +9,7 @@ from fscd.schemas.cost import field_cost, prior
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
 if TYPE_CHECKING:
-    from fscd.models.gate import Gate
+    from fscd.models.keras2 import Gate
 
 __all__ = ["Gate", "field_cost", "prior"]
 
@@ -18,6 +18,6 @@ def __getattr__(name: str) -> Any:
     """Imports TensorFlow on first use, since the metrics and rows here don't need it."""
     if name != "Gate":
         raise AttributeError(name)
-    from fscd.models.gate import Gate
+    from fscd.models.keras2 import Gate
 
     return Gate

@@ -1,46 +1,111 @@
-"""Encoded rows, as models take them."""
+"""Encoded rows, grouped by request, as models take them: in NumPy arrays or in tensors."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
-class Rows(NamedTuple):
-    """n rows of S single-valued and L multi-valued fields, in NumPy arrays or in tensors.
+class Bags(NamedTuple):
+    """For each of n rows and F fields, a run of values. Row i's run for field j is the (i·F + j)th."""
 
-    Ids point into the model's one table. The bag of row i and multi field j is the
-    (i·L + j)th run of `bag_ids`, and is never empty.
-    """
+    values: Any  # [sum of sizes]
+    sizes: Any  # [n, F] int32
 
-    ids: Any  # [n, S] int32
-    bag_ids: Any  # [sum of bag_sizes] int32
-    bag_sizes: Any  # [n, L] int32
-    label: Any  # [n] float32
-    weight: Any  # [n] float32
+    def take(self, index: np.ndarray, axis: int = 0) -> "Bags":
+        per_row = self.sizes.sum(axis=1)
+        starts = np.cumsum(per_row) - per_row
+        return Bags(self.values[runs(starts[index], per_row[index])], self.sizes[index])
+
+    @classmethod
+    def side_by_side(cls, fields: Sequence["Bags"]) -> "Bags":
+        """Joins the bags of single fields."""
+        if len(fields) == 1:
+            return fields[0]
+        sizes = np.hstack([own.sizes for own in fields])
+        starts = np.cumsum(sizes.T).reshape(sizes.T.shape).T - sizes
+        values = np.concatenate([own.values for own in fields])
+        return cls(values[runs(starts.ravel(), sizes.ravel())], sizes)
+
+
+Column = Any
+"""An array with one row for each request or candidate, or `Bags`."""
+
+
+class Batch(NamedTuple):
+    """N candidates of R requests. A request's rows stand together, and its user's values once."""
+
+    per_request: dict[str, Column]
+    """Features with R rows, by name."""
+    per_row: dict[str, Column]
+    """Features with N rows, by name."""
+    labels: dict[str, Any]
+    """Each `[N]` float32. NaN masks a row that lacks the label."""
+    weight: Any
+    """`[N]` float32."""
+    request: Any
+    """`[N]` int32: each row's request, counted from 0."""
 
     @property
     def size(self) -> int:
-        return len(self.label)
+        return len(self.weight)
 
-    def take(self, index: np.ndarray) -> "Rows":
-        """The rows at these positions."""
-        per_row = self.bag_sizes.sum(axis=1)
-        bag_ids = self.bag_ids[runs((np.cumsum(per_row) - per_row)[index], per_row[index])]
-        ids = self.ids.take(index, axis=0)
-        return Rows(ids, bag_ids, self.bag_sizes[index], self.label[index], self.weight[index])
+    def take(self, rows: np.ndarray) -> "Batch":
+        """The rows at these positions. Neighbours from one request stay one request."""
+        request = self.request[rows]
+        is_first = np.diff(request, prepend=-1) != 0
+        return Batch(
+            {name: own.take(request[is_first], axis=0) for name, own in self.per_request.items()},
+            {name: own.take(rows, axis=0) for name, own in self.per_row.items()},
+            {name: own[rows] for name, own in self.labels.items()},
+            self.weight[rows],
+            np.cumsum(is_first, dtype=np.int32) - 1,
+        )
 
-    def between(self, start: int, stop: int | None = None) -> "Rows":
-        """A view of the rows from `start` up to `stop`."""
-        first, sizes = self.bag_sizes[:start].sum(), self.bag_sizes[start:stop]
-        bag_ids = self.bag_ids[first : first + sizes.sum()]
+    def between(self, start: int, stop: int | None = None) -> "Batch":
+        """A view of the rows from `start` up to `stop`, which may cut a request in two."""
         rows = slice(start, stop)
-        return Rows(self.ids[rows], bag_ids, sizes, self.label[rows], self.weight[rows])
+        request = self.request[rows]
+        requests = slice(request[0], request[-1] + 1) if len(request) else slice(0, 0)
+        return Batch(
+            {name: _between(own, requests) for name, own in self.per_request.items()},
+            {name: _between(own, rows) for name, own in self.per_row.items()},
+            {name: own[rows] for name, own in self.labels.items()},
+            self.weight[rows],
+            request - np.int32(requests.start),
+        )
+
+    @property
+    def cells(self) -> int:
+        """How many values it holds."""
+        columns = [*self.per_request.values(), *self.per_row.values()]
+        features = sum((own.values if isinstance(own, Bags) else own).size for own in columns)
+        return features + self.size * (2 + len(self.labels))
 
 
-def join(parts: Sequence[Rows]) -> Rows:
+def _between(column: Column, rows: slice) -> Column:
+    if not isinstance(column, Bags):
+        return column[rows]
+    first, sizes = column.sizes[: rows.start].sum(), column.sizes[rows]
+    return Bags(column.values[first : first + sizes.sum()], sizes)
+
+
+def join(parts: Sequence[Batch]) -> Batch:
     """The rows of all parts, in order."""
-    return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    parts = [part for part in parts if part.size] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    firsts = np.cumsum([0, *(part.request[-1] + 1 for part in parts)], dtype=np.int32)
+    parts = [p._replace(request=p.request + first) for p, first in zip(parts, firsts, strict=False)]
+    return Batch(*map(_joined, zip(*parts, strict=True)))
+
+
+def _joined(pieces: Sequence[Any]) -> Any:
+    if isinstance(pieces[0], dict):
+        return {name: _joined([piece[name] for piece in pieces]) for name in pieces[0]}
+    if isinstance(pieces[0], Bags):
+        return Bags(*map(np.concatenate, zip(*pieces, strict=True)))
+    return np.concatenate(pieces)
 
 
 def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -50,66 +115,3 @@ def runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     [5, 6, 0, 1, 2]
     """
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-
-
-class Feed(Protocol):
-    """A split that is read part by part."""
-
-    @property
-    def sizes(self) -> Sequence[int]:
-        """The number of rows in each part."""
-
-    def part(self, index: int) -> Rows: ...
-
-
-class Portion:
-    """A feed of the same stretch of each of another's parts, such as the last quarter."""
-
-    def __init__(self, feed: Feed, start: float, stop: float) -> None:
-        self._feed = feed
-        self._bounds = [(int(size * start), int(size * stop)) for size in feed.sizes]
-        self.sizes = [last - first for first, last in self._bounds]
-
-    def part(self, index: int) -> Rows:
-        return self._feed.part(index).between(*self._bounds[index])
-
-
-def parts_for(feed: Feed, rows: int) -> int:
-    """How many of the first parts hold this many rows, or all if there are fewer."""
-    return min(len(feed.sizes), int(np.searchsorted(np.cumsum(feed.sizes), rows)) + 1)
-
-
-def sample(feed: Feed, most: int) -> Rows:
-    """The first rows of a feed, which are a uniform sample of its requests."""
-    return join([feed.part(index) for index in range(parts_for(feed, most))]).between(0, most)
-
-
-def shuffled(feed: Feed, seed: int, start: int = 0) -> Iterator[Rows]:
-    """Endless epochs, each in a new order, from row `start` of that sequence on."""
-    epoch, start = divmod(start, sum(feed.sizes))
-    while True:
-        for index in np.random.default_rng([seed, epoch]).permutation(len(feed.sizes)):
-            size = feed.sizes[index]
-            if start < size:
-                order = np.random.default_rng([seed, epoch, index + 1]).permutation(size)
-                yield feed.part(index).take(order[start:])
-            start = max(0, start - size)
-        epoch += 1
-
-
-class Stream:
-    """Hands out any number of rows from a sequence of parts."""
-
-    def __init__(self, parts: Iterator[Rows]) -> None:
-        self._parts = parts
-        self._rest = next(parts)
-
-    def take(self, count: int) -> Rows:
-        pieces = []
-        while count > self._rest.size:
-            pieces.append(self._rest)
-            count -= self._rest.size
-            self._rest = next(self._parts)
-        pieces.append(self._rest.between(0, count))
-        self._rest = self._rest.between(count)
-        return join(pieces)

@@ -1,22 +1,19 @@
 """The FSCD gate."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
-import tf_keras as keras
 
-from fscd.models.centring import centred_gradient
-from fscd.models.noise import Noise
+from fscd.models.training.centring import centred_gradient
 from fscd.schemas.cost import Costs, Group
 
 _CLOSED = -4.0
 
 
-@keras.utils.register_keras_serializable("fscd")
-class Gate(keras.layers.Layer):
+class GateLogic:
     """Learns which fields earn their cost (Ma et al., SIGIR 2021, arXiv 2105.07706).
 
     In training, each row's embedding of field j is multiplied by
@@ -27,6 +24,9 @@ class Gate(keras.layers.Layer):
     `cost_weight · Σ_j c_j · z_j`, averaged over rows, to the model's loss. Outside training it
     multiplies by δ_j. Gradients reach the embeddings centred over the batch: see `centring`.
 
+    This class is all of the layer but its base, which `keras2.Gate` and `keras3.Gate` add.
+
+    >>> from fscd.models import Gate
     >>> gate = Gate({"user": 0.4, "item": 1.5})
     >>> gated = gate({"user": tf.ones([32, 4]), "item": tf.ones([32, 16])}, training=True)
     >>> gated["item"].shape
@@ -44,6 +44,11 @@ class Gate(keras.layers.Layer):
     Input and output: embeddings as a dict by name or a list in the order of `costs`, each
     `[batch, ...]` of any width, or as one tensor `[batch, fields, width]`.
     """
+
+    add_weight: Callable[..., Any]
+    add_loss: Callable[[tf.Tensor], None]
+    noise: Callable[[tf.Tensor, int], tf.Tensor]
+    """Draws u for some rows and columns."""
 
     def __init__(
         self,
@@ -64,16 +69,14 @@ class Gate(keras.layers.Layer):
             raise ValueError(f"`method` must be fscd, dropout or dfs, but got {method!r}.")
         shared = {name: Group.model_validate(group) for name, group in (groups or {}).items()}
         self.costs = Costs(own=dict(costs), groups=shared)
-        self.cost_weight, self.temperature, self.method = cost_weight, temperature, method
-        self.noise = Noise(seed)
-        start = [1.0] * len(self.names)
+        self.cost_weight, self.temperature = cost_weight, temperature
+        self.method, self.seed = method, seed
+        self.logits = self.add_weight(name="logits", shape=[len(self.names)], initializer="ones")
         if method == "fscd":
-            # Like the prior, this favours cheap fields, but it leaves dear ones open often enough
+            # Like the prior, this favours cheap fields, but it leaves costly ones open often enough
             # for the network to find out what they are worth.
-            start = [max(-1.0, 3 - 2 * math.log1p(self.costs.of([name]))) for name in self.names]
-        self.logits = self.add_weight(
-            "logits", [len(start)], initializer=keras.initializers.Constant(start)
-        )
+            alone = [self.costs.of([name]) for name in self.names]
+            self.logits.assign([max(-1.0, 3 - 2 * math.log1p(cost)) for cost in alone])
 
     @property
     def names(self) -> list[str]:
@@ -100,25 +103,32 @@ class Gate(keras.layers.Layer):
             paid += tf.reduce_sum(any_open * [group.cost for group in groups])
         return self.cost_weight * paid
 
-    def closed(self) -> tf.Tensor:
-        """Whether each gate is so nearly shut that its field no longer matters to training."""
-        return (self.logits < _CLOSED) & (self.method != "dfs")
+    def switch(
+        self, rows: tf.Tensor, leader: tf.Tensor | None, shared: Any, training: bool
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """z and its penalty. In the `shared` columns, each row takes the draw of its `leader`."""
+        if not training or self.method == "dfs":
+            z = tf.tile(self.expected()[None], [rows if training else 1, 1])
+            return z, self.penalty(z)
+        uniform = self.noise(rows, len(self.names))
+        if leader is not None:
+            uniform = tf.where(shared, tf.gather(uniform, leader), uniform)
+        z = self.draw(uniform)
+        return z, self.penalty(z)
 
-    def call(
-        self, embeddings: Any, training: bool | None = None, only: tf.Tensor | None = None
-    ) -> Any:
-        fields = self._in_order(embeddings) if only is None else [embeddings]
-        if training and self.method != "dfs":
-            z = self.draw(self.noise(tf.shape(fields[0])[0], len(self.names)))
-        else:
-            z = self.expected()[None]
-        self.add_loss(self.penalty(z))
+    def prepare(self, embeddings: tf.Tensor) -> tf.Tensor:
+        return centred_gradient(embeddings)
+
+    def call(self, embeddings: Any, training: bool | None = None) -> Any:
+        fields = self._in_order(embeddings)
+        z, penalty = self.switch(tf.shape(fields[0])[0], None, None, bool(training))
+        self.add_loss(penalty)
         if training:
-            fields = [centred_gradient(field) for field in fields]
+            fields = list(map(self.prepare, fields))
         if not tf.nest.is_nested(embeddings):
-            return fields[0] * (z if only is None else tf.gather(z, only, axis=1))[:, :, None]
+            return fields[0] * z[:, :, None]
         gated = [
-            field * tf.reshape(column, [-1] + [1] * (field.shape.rank - 1))
+            field * tf.reshape(column, [-1] + [1] * (len(field.shape) - 1))
             for field, column in zip(fields, tf.unstack(z, len(fields), axis=1), strict=True)
         ]
         return dict(zip(self.names, gated, strict=True)) if isinstance(embeddings, dict) else gated
@@ -133,10 +143,14 @@ class Gate(keras.layers.Layer):
                 return embeddings
             got = f"a list of {len(embeddings)}"
         else:
-            if embeddings.shape.rank == 3 and embeddings.shape[1] == len(self.names):
+            if len(embeddings.shape) == 3 and embeddings.shape[1] == len(self.names):
                 return [embeddings]
             got = f"a tensor of shape {embeddings.shape}"
         raise ValueError(f"The gate needs one embedding for each of {self.names}, but got {got}.")
+
+    def closed(self) -> tf.Tensor:
+        """Whether each gate is so nearly shut that its field no longer matters to training."""
+        return (self.logits < _CLOSED) & (self.method != "dfs")
 
     def scores(self) -> dict[str, float]:
         """Each field's logit, or its weight's size under `dfs`. Probabilities would tie at 1."""
@@ -155,11 +169,11 @@ class Gate(keras.layers.Layer):
         return self.costs.fill(sorted(scores, key=lambda name: -scores[name]), top_k, budget)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
+        return super().get_config() | {  # type: ignore[misc]
             "costs": list(self.costs.own.items()),  # Pairs, since savers may sort a dict's keys.
             "cost_weight": self.cost_weight,
             "temperature": self.temperature,
             "method": self.method,
             "groups": {name: group.model_dump() for name, group in self.costs.groups.items()},
-            "seed": self.noise.seed,
+            "seed": self.seed,
         }

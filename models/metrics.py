@@ -51,11 +51,7 @@ def _wins(
     return np.where(is_click, *totals[::-1]), np.where(is_click, below[1], totals[0] - below[0])
 
 
-def auc(label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> float:
-    return pooled_auc(label, score, weight).value
-
-
-def pooled_auc(
+def auc(
     label: np.ndarray, score: np.ndarray, weight: np.ndarray, unit: np.ndarray | None = None
 ) -> Estimate:
     """The area under the ROC curve, which is NaN unless there are both classes."""

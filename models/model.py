@@ -1,32 +1,52 @@
-"""The model: embeddings, an optional gate, and a network on a TFRS ranking task."""
+"""The model: embeddings, an optional gate and a network, under an objective."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
-import tf_keras as keras
 
-from fscd.models import loss
-from fscd.models.batch import Rows
-from fscd.models.fields.embedding import Embedding
-from fscd.models.gate import Gate
-from fscd.models.networks import network as networks
+from fscd.models import networks
+from fscd.models.batch import Batch
+from fscd.models.fields.block import Columns
+from fscd.models.fields.embedder import REQUEST, Embedder
+from fscd.models.grid import EvenGrid, Grid
+from fscd.models.objectives.calibration import Calibration
+from fscd.models.objectives.objective import Objective
+from fscd.models.objectives.order import X
 from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.encoding import Encoding
-from fscd.schemas.errors import InputError
+
+Only = Mapping[int, tf.Tensor]
+"""For some blocks by number, the places of the fields to compute. The others count as zeros."""
 
 _SCORING_CELLS = 2**18
 
 
-class Ranker(tfrs.Model):
-    """Scores encoded rows. The gated model, the pre-ranker and both baselines are all `Ranker`s.
+class Switchboard(Protocol):
+    """What stands between the embeddings and the network, as the gate does."""
+
+    def switch(self, rows: tf.Tensor, leader: tf.Tensor | None, shared: Any, training: bool) -> Any:
+        """A factor `[rows or 1, fields]`, and its penalty.
+
+        `leader` is the first row of each row's request, whose draw holds in `shared` columns.
+        """
+
+    def prepare(self, embeddings: tf.Tensor) -> tf.Tensor:
+        """What is done to embeddings in training, before they are multiplied."""
+
+
+class Model(tfrs.Model):
+    """Scores encoded rows. The gated model, the pre-ranker and both baselines are all `Model`s.
 
     Args:
         encoding: The fields.
-        spec: The network.
+        spec: The network, and what it learns.
         seed: Seeds the first weights.
-        gate: A layer between the embeddings and the network. It is not saved.
+        gate: Has a factor for each field, in the encoding's order. With one the model is there to
+            judge fields. It is not saved.
+        stored: For serving: the fields that a catalogue holds, which may be none.
     """
 
     def __init__(
@@ -34,84 +54,146 @@ class Ranker(tfrs.Model):
         encoding: Encoding,
         spec: ModelSpec,
         seed: int = 0,
-        gate: keras.layers.Layer | None = None,
+        gate: Switchboard | None = None,
+        stored: frozenset[str] | None = None,
     ) -> None:
         super().__init__()
-        keras.utils.set_random_seed(seed)
         self.encoding, self.spec, self.gate = encoding, spec, gate
-        self.base_rate = 0.5
-        shape = spec.architecture
-        self.embedding = Embedding(encoding, shape.width, seed)
-        if spec.two_tower:
-            self.network = networks.TwoTower(shape.hidden, [f.side for f in encoding.fields])
-        else:
-            self.network = networks.build(shape)
-        self.task = loss.ranking_task()
-        logits = self.network(tf.zeros([2, len(encoding.fields), shape.width]))
-        if logits.shape not in ([2], [2, 1]):
-            raise InputError(
-                "model.network must turn [batch, fields, width] into logits [batch, 1], "
-                f"but gave {logits.shape} for a batch of 2."
-            )
-        self._score = tf.function(self.call, input_signature=[self.row_spec()], autograph=False)
-
-    def row_spec(self) -> Rows:
-        bags = self.embedding.bags
-        return Rows(
-            tf.TensorSpec([None, len(self.encoding.fields) - bags], tf.int32),
-            tf.TensorSpec([None], tf.int32),
-            tf.TensorSpec([None, bags], tf.int32),
-            tf.TensorSpec([None], tf.float32),
-            tf.TensorSpec([None], tf.float32),
+        self.objective = Objective(spec.goal, selecting=gate is not None)
+        builder = networks.builder_for(spec)
+        grouped = spec.goal.by_request or spec.two_tower or stored is not None
+        self.embedder = Embedder(
+            encoding,
+            spec.architecture.embedding_width,
+            seed,
+            grouped,
+            stored or frozenset(),
+            unpooled=bool(builder and builder.by_name),
         )
+        self.network = networks.build(spec, encoding, self.embedder.terms, builder, seed)
+        self.network.start_at(self.objective.starts)
+        self.calibration = None
+        if spec.goal.calibrates_order:
+            self.calibration = Calibration(self.embedder.terms.get(REQUEST, []))
+        self._traced = lambda known={}: known
 
-    def call(self, rows: Rows, training: bool = False, only: tf.Tensor | None = None) -> tf.Tensor:
-        """Logits. Given `only`, from `open_fields`, the rows hold just those fields."""
-        some = {} if only is None else {"only": only}
-        embeddings = self.embedding(rows)
-        if self.gate is not None:
-            embeddings = self.gate(embeddings, training=training, **some)
-        return tf.reshape(self.network(embeddings, training=training, **some), [-1])
+    @property
+    def dense_weights(self) -> list[tf.Variable]:
+        """All that is learned, but for the embedding tables and the gate."""
+        blocks = [weight for block in self.embedder.blocks for weight in block.dense_weights]
+        return [*blocks, *self.network.trainable_variables]
 
-    def compute_loss(
-        self, rows: Rows, training: bool = False, only: tf.Tensor | None = None
+    def embed(self, part: str, columns: Mapping[int, Columns], grid: Grid) -> tf.Tensor:
+        """A part's embeddings side by side, from its blocks' columns."""
+        blocks = self.embedder.blocks
+        return _side_by_side([blocks[n](columns[n], grid) for n in self.embedder.parts[part]])
+
+    def finish(
+        self,
+        partials: Mapping[str, tf.Tensor],
+        user: tf.Tensor | None,
+        grid: Grid,
+        training: bool = False,
     ) -> tf.Tensor:
-        logits = self(rows, training=training, only=only)
-        return self.task(rows.label, logits, sample_weight=rows.weight, compute_metrics=False)
+        """`[rows, heads]`, from each part's partial result and the user's embeddings."""
+        outputs = self.network.finish(partials, grid, training)
+        if self.calibration is None:
+            return outputs
+        return tf.concat([outputs, self.calibration(outputs, user, grid)], axis=1)
 
-    def open_fields(self) -> tf.Tensor | None:
-        """The places of the fields that training must still compute, or None for all of them.
+    def call(self, batch: Batch, training: bool = False, only: Only | None = None) -> tf.Tensor:
+        """`[rows, heads]`. Given `only`, the batch holds just those fields."""
+        flats, columns, grid = self.inputs_of(batch, training, only or {})
+        partials = {p: self.network.partial(p, flat, columns[p]) for p, flat in flats.items()}
+        return self.finish(partials, flats.get(REQUEST), grid, training)
 
-        Most gates close early, and an MLP can skip their fields. Multi fields are always computed.
-        """
-        if not isinstance(self.gate, Gate) or not isinstance(self.network, networks.MLP):
-            return None
-        is_multi = [field.kind == "multi" for field in self.encoding.fields]
-        # The best field stays, since oneDNN aborts the process on a product over no columns.
-        is_best = self.gate.logits == tf.reduce_max(self.gate.logits)
-        return tf.cast(tf.where(~self.gate.closed() | is_multi | is_best)[:, 0], tf.int32)
+    def inputs_of(
+        self, batch: Batch, training: bool, only: Only
+    ) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor | None], Grid]:
+        """Each part's gated embeddings, and which columns of the network's input they are."""
+        embedder, rows = self.embedder, tf.size(batch.weight)
+        grid = Grid(batch.request) if embedder.grouped else EvenGrid(rows, 1)
+        factors = self._factors(grid, training)
+        places = {name: place for place, name in enumerate(self.encoding.names)}
+        flats, columns = {}, {}
+        for part, numbers in embedder.parts.items():
+            pieces, own_columns, start = [], [], 0
+            for number in numbers:
+                block, kept = embedder.blocks[number], only.get(number)
+                terms, width = block.terms, block.terms[0].width
+                embeddings = block(embedder.columns(batch, number), grid, kept)
+                kept = tf.range(len(terms)) if kept is None else kept
+                if self.gate is not None:
+                    embeddings = self.gate.prepare(embeddings) if training else embeddings
+                    for fields in zip(*(term.fields for term in terms), strict=True):
+                        gates = tf.gather([places[name] for name in fields], kept)
+                        embeddings *= tf.gather(factors[part], gates, axis=1)[..., None]
+                pieces.append(embeddings)
+                own_columns.append(
+                    tf.reshape(start + width * kept[:, None] + tf.range(width), [-1])
+                )
+                start += width * len(terms)
+            flats[part] = _side_by_side(pieces)
+            columns[part] = tf.concat(own_columns, axis=0) if only else None
+        return flats, columns, grid
 
-    def logits(self, rows: Rows) -> np.ndarray:
-        """Scores any number of rows, in batches that stay in the processor's cache."""
-        size = max(256, _SCORING_CELLS // len(self.encoding.fields))
-        batches = []
+    def _factors(self, grid: Grid, training: bool) -> dict[str, tf.Tensor]:
+        """The gate's factors for each part. A user's field has one draw for a whole request."""
+        if self.gate is None:
+            return {}
+        grouped = self.embedder.grouped and training
+        shared = [field.side == "user" or bool(X.get("shared")) for field in self.encoding.fields]
+        leader = grid.spread(grid.firsts) if grouped else None
+        factors, penalty = self.gate.switch(grid.rows, leader, shared, training)
+        self.add_loss(penalty)
+        return {
+            part: tf.gather(factors, grid.firsts) if grouped and part == REQUEST else factors
+            for part in self.embedder.parts
+        }
+
+    def compute_loss(self, batch: Batch, training: bool = False, only: Only | None = None) -> Any:
+        outputs = self(batch, training=training, only=only)
+        return tf.reduce_mean(self.objective.losses(outputs, batch))
+
+    def outputs_for(self, batch: Batch) -> np.ndarray:
+        """Runs any number of rows, in batches that stay in the processor's cache."""
+        rows = batch._replace(labels={})
+        size = max(256, _SCORING_CELLS * rows.size // max(1, rows.cells))
+        known = self._traced()
+        if not known:
+            known["call"] = tf.function(self.call, input_signature=[specs(rows)], autograph=False)
+        pieces = []
         while rows.size:
-            batches.append(self._score(rows.between(0, size)).numpy())
+            pieces.append(known["call"](rows.between(0, size)).numpy())
             rows = rows.between(size)
-        return np.concatenate(batches)
+        return np.concatenate(pieces)
 
-    def start_at(self, base_rate: float) -> None:
-        """Sets the output's bias, so that training doesn't spend its first steps finding it."""
-        self.base_rate = base_rate
-        biases = [w for w in self.network.trainable_weights if w.shape == [1]]
-        if biases:
-            biases[-1].assign([np.log(base_rate / (1 - base_rate))])
+    def scores_for(self, batch: Batch) -> dict[str, np.ndarray]:
+        """What the signatures would give."""
+        scores = self.objective.scores(tf.constant(self.outputs_for(batch)))
+        return {name: own.numpy() for name, own in scores.items()}
 
-    def arrays(self) -> list[np.ndarray]:
-        """The table, then the network's weights."""
-        return [self.embedding.table.numpy(), *self.network.get_weights()]
+    def _owners(self) -> list[Any]:
+        return [own for own in (self.embedder, self.network, self.calibration) if own is not None]
 
-    def assign(self, arrays: list[Any]) -> None:
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The weights by name."""
+        return {name: array for own in self._owners() for name, array in own.arrays().items()}
+
+    def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
         """The reverse of `arrays`."""
-        self.embedding.table.assign(arrays[0])
-        self.network.set_weights(arrays[1:])
+        for owner in self._owners():
+            owner.assign(arrays)
+
+
+def specs(batch: Batch) -> Batch:
+    """The signature of batches like this one, of any size."""
+    return tf.nest.map_structure(lambda x: tf.TensorSpec([None, *x.shape[1:]], x.dtype), batch)
+
+
+def _side_by_side(embeddings: list[tf.Tensor]) -> tf.Tensor:
+    flats = []
+    for own in embeddings:
+        count = tf.shape(own)[1] if own.shape[1] is None else own.shape[1]
+        flats.append(tf.reshape(own, [tf.shape(own)[0], count * own.shape[2]]))
+    return tf.concat(flats, axis=1)

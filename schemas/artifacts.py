@@ -7,6 +7,7 @@ from fscd.schemas.config.data import Data, Dialect
 from fscd.schemas.config.learning import Architecture
 from fscd.schemas.cost import Costs
 from fscd.schemas.fields import Field
+from fscd.schemas.labels import Goal
 from fscd.schemas.profile import Profile
 
 SAVED_MODEL = "Format-Serving"
@@ -31,15 +32,29 @@ class Manifest(Stored):
     """Each file's fingerprint."""
 
 
+class LabelTotals(Record):
+    """One label in one split."""
+
+    present: int
+    """The rows that have it."""
+    positives: int
+    """The rows in which it is above 0."""
+    mean: float
+    """Weighted, over the rows that have it."""
+    highest: float
+
+
 class Split(Record):
     """One split of the examples."""
 
     parts: dict[str, int] = {}
     """The rows in each part file. Every part is a uniform sample of the split's requests."""
-    positives: int = 0
-    base_rate: float = 0.0
-    """The weighted share of clicks."""
+    requests: int = 0
+    """A row with no request id counts as one."""
+    labels: dict[str, LabelTotals] = {}
+    """In the config's order. Lists have none."""
     mean_weight: float = 1.0
+    first_time: float | None = None
     last_time: float | None = None
 
     @property
@@ -55,7 +70,12 @@ class Examples(Stored):
     data: Data
     columns: dict[str, Profile]
     splits: dict[str, Split]
+    """The click log, or the lists if there are only those."""
+    lists: dict[str, Split] = {}
+    """The lists. They are the same parts as `splits` if the log serves as them, or is absent."""
     split_by: Literal["given", "time", "hash"]
+    day: int | None = None
+    """With a split by time: the length of a day, which is 86,400 if times are dates."""
     newest_day_rows: int | None = None
     notes: list[str] = []
 
@@ -84,6 +104,7 @@ class Statistics(Stored):
     FILE = "statistics.json"
 
     splits: dict[str, Split]
+    lists: dict[str, Split] = {}
     fields: dict[str, FieldStatistics]
     left_out: dict[str, str] = {}
     """Columns that were not inferred as fields, and why."""
@@ -97,7 +118,9 @@ class ModelSpec(Stored):
 
     FILE = "model.json"
 
+    version: int = 2
     architecture: Architecture
+    goal: Goal = Goal()
     two_tower: bool = False
 
 
@@ -111,6 +134,16 @@ class Round(Record):
     best: bool
     """Whether these are the best weights so far."""
     keep_probabilities: list[float] = []
+
+
+class Progress(Stored):
+    """How far training had come at its last checkpoint."""
+
+    FILE = "progress.json"
+
+    history: list[Round] = []
+    positions: list[tuple[int, int]] = []
+    """Of each stream of rows."""
 
 
 class Gates(Stored):
@@ -168,6 +201,7 @@ class Inputs(Stored):
     def contract(self) -> list[tuple[object, ...]]:
         """What callers depend on. Models that differ here can't share a name."""
         return sorted(
-            (f.tensor, f.name, f.side, f.wire, f.kind == "multi", f.in_catalogue)
+            (f.tensor, f.name, f.side, f.wire, f.has_length, f.in_catalogue)
+            + ((f.length,) if f.kind == "vector" else ())
             for f in self.all_fields
         )

@@ -1,12 +1,13 @@
 """Feature fields: what they hold, whose they are and what they cost to fetch."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 import pydantic
 
 from fscd.schemas.base import Record, Text, Texts
 
-Kind = Literal["categorical", "numeric", "multi"]
+Kind = Literal["categorical", "numeric", "multi", "sequence", "vector"]
 Side = Literal["user", "item", "cross"]
 Wire = Literal["bytes", "int64", "float"]
 
@@ -31,7 +32,7 @@ class Declared(Record):
     """What the config says of a field. Whatever it leaves out is inferred or assumed."""
 
     kind: Kind | None = None
-    """`categorical`, `numeric` or `multi`. Inferred if omitted."""
+    """`categorical`, `numeric`, `multi`, `sequence` or `vector`. Inferred if omitted."""
     side: Side | None = None
     """`user` (one value per request), `item`, or `cross`, the default."""
     compute: Compute | None = None
@@ -41,12 +42,22 @@ class Declared(Record):
     wire: Wire | None = None
     """The type that callers send: `bytes`, `int64` or `float`. Inferred if omitted."""
     delimiter: Annotated[Text, pydantic.Field(min_length=1)] | None = None
-    """What separates the values of a `multi` field that is stored as text."""
+    """What separates the values of a list or a vector that is stored as text."""
     weighted: bool | None = None
-    """Whether a `multi` field's values are `id:weight`, of which the id is learned. Inferred if
-    some weight is a fraction."""
+    """Whether a `multi` field's values are `id:weight`. Inferred if some weight is a fraction."""
     missing: Texts = []
     """Text that means "no value" in this field alone."""
+    width: Annotated[int, pydantic.Field(ge=1, le=1024)] | None = None
+    """The width of its embedding, in place of `model.width`."""
+    keys: Text | None = None
+    """For a `sequence`: the column of the candidate's id, whose keys and embeddings it shares."""
+    length: Annotated[int, pydantic.Field(ge=1, le=MAX_LIST_LENGTH)] | None = None
+    """A `vector`'s length, or how many of a `sequence`'s last values count. Inferred if omitted."""
+    vocabulary: str | None = None
+    """A file of its keys, in place of counting them. It may also hold starting embeddings."""
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        return self.but(vocabulary=change(self.vocabulary)) if self.vocabulary else self
 
     @pydantic.model_validator(mode="after")
     def _check_wire(self) -> Self:
@@ -72,6 +83,25 @@ class Field(Record):
     """Whether values end in a weight, as in `t3:0.7`."""
     zero_fractions: bool = False
     """Whether text such as `1003.0` stands for `1003`."""
+    width: int | None = None
+    length: int = 0
+    """A vector's length, or the most values of a sequence that count."""
+    keys_of: str | None = None
+    """For a sequence: the column whose keys it shares."""
+    vocabulary: str | None = None
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind in ("multi", "sequence")
+
+    @property
+    def has_length(self) -> bool:
+        """Whether a row has several values, and so its tensor one more dimension."""
+        return self.is_list or self.kind == "vector"
+
+    @property
+    def has_keys(self) -> bool:
+        return self.is_list or self.kind == "categorical"
 
     def declared(self) -> Declared:
         return Declared(
@@ -82,4 +112,8 @@ class Field(Record):
             delimiter=None if self.delimiter == "|" else self.delimiter,
             weighted=self.weighted or None,
             missing=self.missing,
+            width=self.width,
+            keys=self.keys_of,
+            length=self.length or None,
+            vocabulary=self.vocabulary,
         )

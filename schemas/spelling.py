@@ -24,6 +24,7 @@ MAYBE_NULLS = ("None", "NONE", "none", "Null", "NA", "na", "N/A", "n/a", "#N/A",
 
 BRACKETED = r"(?s)^(?:\[|\{|(?:WrappedArray|ArraySeq|ArrayBuffer|List)?\()(.*)[\]})]$"
 WEIGHT = r"\s*(:|=|->|\x03)\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+ONLY_THE_WEIGHT = (r"(?s)^.*(?::|=|->|\x03)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)$", r"\1")
 ZERO_FRACTION = r"^(0|-?[1-9]\d*)\.0*$"
 
 BETWEEN = "\x1f"

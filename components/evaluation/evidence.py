@@ -32,7 +32,7 @@ def measure(score: np.ndarray, truth: Truth) -> dict[str, Estimate]:
     """Each metric that these rows and scores allow."""
     label, weight, request = truth.label, truth.weight, units(truth.request)
     found = {
-        "auc": metrics.pooled_auc(label, score, weight, request),
+        "auc": metrics.auc(label, score, weight, request),
         "gauc": metrics.gauc(label, score, weight, units(truth.user)),
     }
     if metrics.is_probability(score):

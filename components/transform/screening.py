@@ -109,7 +109,7 @@ def strength(train: Tally, validation: Tally) -> tuple[float, float]:
     label, score = np.repeat([1.0, 0.0], len(rate)), np.tile(rate, 2)
     weight = np.concatenate([validation.clicks[seen], validation.flipped().clicks[seen]])
     constant = metrics.logloss(label, np.full(len(label), train.base_rate), weight)
-    auc = float(np.nan_to_num(metrics.auc(label, score, weight), nan=0.5))
+    auc = float(np.nan_to_num(metrics.auc(label, score, weight).value, nan=0.5))
     return auc, 1 - metrics.logloss(label, score, weight) / constant
 
 

@@ -1,110 +1,100 @@
-"""Networks from embeddings `[batch, fields, width]` to logits `[batch, 1]`."""
+"""What every network provides.
 
-import pkgutil
-import runpy
-from collections.abc import Sequence
+A network's input comes in parts: what is the same for a whole request, what a catalogue can store
+for an item, and the rest. `partial` takes one part as far as it can go alone, and `finish` does the
+rest. Training, the search, timing and serving all call just these two.
+"""
 
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
 import tensorflow as tf
-import tensorflow_recommenders as tfrs
 import tf_keras as keras
 
-from fscd.schemas.config.learning import Architecture
-from fscd.schemas.errors import InputError
-from fscd.schemas.fields import Side
+from fscd.models.fields.block import Term
+from fscd.models.fields.embedder import REQUEST
+from fscd.models.grid import Grid
 
-_CROSS_RANK = 64
-
-
-def _flat(embeddings: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(embeddings, [-1, embeddings.shape[1] * embeddings.shape[2]])
+Terms = Mapping[str, Sequence[Term]]
+"""Each part's terms, in the order of its input."""
 
 
-def _through(layers: Sequence[keras.layers.Layer], x: tf.Tensor) -> tf.Tensor:
+class Network(tf.Module):
+    """Turns the embeddings of some terms into one logit for each head."""
+
+    SKIPS: ClassVar[bool] = False
+    """Whether `partial` can take just some `columns` of its part, with the others as zeros."""
+
+    def __init__(self, terms: Terms, heads: Sequence[str], seed: int) -> None:
+        super().__init__()
+        self._terms, self.heads = lambda: terms, tuple(heads)
+        self._seeds = lambda seeds=itertools.count(seed * 1000 + 1): next(seeds)
+
+    @property
+    def terms(self) -> Terms:
+        return self._terms()
+
+    def partial(self, part: str, flat: tf.Tensor, columns: tf.Tensor | None = None) -> tf.Tensor:
+        """`[n, any size]`, from a part's embeddings side by side, `[n, their widths]`."""
+        return flat
+
+    def finish(self, partials: Mapping[str, tf.Tensor], grid: Grid, training: bool) -> tf.Tensor:
+        """`[rows, heads]`."""
+        raise NotImplementedError
+
+    def start_at(self, logits: Sequence[float]) -> None:
+        """Sets each head's bias, so that training doesn't spend its first steps finding it."""
+        raise NotImplementedError
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The weights, under names that don't depend on how the terms fall into parts."""
+        raise NotImplementedError
+
+    def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
+        raise NotImplementedError
+
+    def dense(self, inputs: int, units: int, activation: str | None = None) -> keras.layers.Dense:
+        start = keras.initializers.GlorotUniform(self._seeds())
+        layer = keras.layers.Dense(units, activation, kernel_initializer=start)
+        layer.build([None, inputs])
+        return layer
+
+
+class Joined(Network):
+    """A Keras layer on all the embeddings at once, in the order of `names` whatever their parts."""
+
+    def __init__(self, terms: Terms, names: Sequence[str], heads: Sequence[str], seed: int) -> None:
+        super().__init__(terms, heads, seed)
+        flat = [term for own in terms.values() for term in own]
+        widths = {term.name: term.width for term in flat}
+        starts = dict(zip(widths, np.cumsum([0, *widths.values()]), strict=False))
+        self.widths = tuple((name, widths[name]) for name in dict.fromkeys([*names, *widths]))
+        order = np.concatenate([starts[name] + np.arange(width) for name, width in self.widths])
+        self._order = None if (np.diff(order) == 1).all() else tf.constant(order)
+        self.layer: keras.layers.Layer
+
+    def joined(self, partials: Mapping[str, tf.Tensor], grid: Grid) -> tf.Tensor:
+        rows = [grid.spread(x) if part == REQUEST else x for part, x in partials.items()]
+        flat = tf.concat(rows, axis=1)
+        return flat if self._order is None else tf.gather(flat, self._order, axis=1)
+
+    def start_at(self, logits: Sequence[float]) -> None:
+        biases = [w for w in self.layer.trainable_weights if w.shape == [len(logits)]]
+        if biases:
+            biases[-1].assign(logits)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The layer's weights by number, and the terms' widths, which say how to cut those down."""
+        widths = {f"width/{name}": np.array(width) for name, width in self.widths}
+        return widths | {f"network/{i}": own for i, own in enumerate(self.layer.get_weights())}
+
+    def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.layer.set_weights([arrays[f"network/{i}"] for i in range(len(self.layer.weights))])
+
+
+def through(layers: Sequence[keras.layers.Layer], x: tf.Tensor) -> tf.Tensor:
     for layer in layers:
         x = layer(x)
     return x
-
-
-def _stack(hidden: Sequence[int], outputs: int) -> list[keras.layers.Layer]:
-    return [*(keras.layers.Dense(units, "relu") for units in hidden), keras.layers.Dense(outputs)]
-
-
-class MLP(keras.layers.Layer):
-    """Dense layers on the joined embeddings.
-
-    The first layer is a sum of one share per field. Serving and the search both rely on that:
-    they add up shares that were computed earlier, and go on with `finish`.
-    """
-
-    def __init__(self, hidden: Sequence[int]) -> None:
-        super().__init__()
-        self.first, *self.rest = _stack(hidden, 1)
-
-    def call(self, embeddings: tf.Tensor, only: tf.Tensor | None = None) -> tf.Tensor:
-        """Given `only`, the embeddings are of the fields at those places, and all others are 0."""
-        if only is None:
-            return _through([self.first, *self.rest], _flat(embeddings))
-        by_field = tf.reshape(self.first.kernel, [-1, embeddings.shape[2], self.first.units])
-        kernel = tf.reshape(tf.gather(by_field, only), [-1, self.first.units])
-        flat = tf.reshape(embeddings, [tf.shape(embeddings)[0], tf.shape(kernel)[0]])
-        return self.finish(tf.nn.bias_add(flat @ kernel, self.first.bias))
-
-    def finish(self, total: tf.Tensor) -> tf.Tensor:
-        """Logits from the sum of all shares and the first layer's bias."""
-        return _through(self.rest, tf.nn.relu(total))
-
-
-class DCN(keras.layers.Layer):
-    """DCN-v2, stacked: low-rank cross layers, then dense ones (Wang et al., WWW 2021)."""
-
-    def __init__(self, hidden: Sequence[int], cross_layers: int) -> None:
-        super().__init__()
-        self.crosses = [tfrs.layers.dcn.Cross(_CROSS_RANK) for _ in range(cross_layers)]
-        self.deep = _stack(hidden, 1)
-
-    def call(self, embeddings: tf.Tensor) -> tf.Tensor:
-        x = first = _flat(embeddings)
-        for cross in self.crosses:
-            x = cross(first, x)
-        return _through(self.deep, x)
-
-
-class TwoTower(keras.layers.Layer):
-    """The dot product of a user tower and an item tower, each as deep as the ranker."""
-
-    def __init__(self, hidden: Sequence[int], sides: Sequence[Side]) -> None:
-        super().__init__()
-        self.sides = tuple(sides)
-        self.towers = {side: _stack(hidden, hidden[-1]) for side in ("user", "item")}
-        self.bias = self.add_weight("bias", [1], initializer="zeros")
-
-    def tower(self, side: Side, embeddings: tf.Tensor) -> tf.Tensor:
-        """One side's vector, from all fields' embeddings."""
-        own = [index for index, other in enumerate(self.sides) if other == side]
-        return _through(self.towers[side], _flat(tf.gather(embeddings, own, axis=1)))
-
-    def call(self, embeddings: tf.Tensor) -> tf.Tensor:
-        product = self.tower("user", embeddings) * self.tower("item", embeddings)
-        return tf.reduce_sum(product, axis=1, keepdims=True) + self.bias
-
-
-def build(architecture: Architecture) -> keras.layers.Layer:
-    """The network that the `model` settings name."""
-    if architecture.network == "mlp":
-        return MLP(architecture.hidden)
-    if architecture.network == "dcn":
-        return DCN(architecture.hidden, architecture.cross_layers)
-    place, _, function = architecture.network.rpartition(":")
-    try:
-        if place.endswith(".py"):
-            make = runpy.run_path(place)[function]
-        else:
-            make = pkgutil.resolve_name(architecture.network)
-    except (OSError, KeyError, ImportError, AttributeError) as error:
-        raise InputError(f"model.network: can't load {architecture.network}: {error!r}") from error
-    network = make()
-    if not isinstance(network, keras.layers.Layer):
-        raise InputError(
-            f"model.network: {function}() must return a tf_keras layer, but gave {type(network)}."
-        )
-    return network

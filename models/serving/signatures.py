@@ -6,34 +6,27 @@
 | `rank`            | user fields `[B]`, all others `[B, N]`     | `score` `[B, N]`        |
 | `rank_catalogue`  | the same, with ids for catalogue fields    | and `unknown_item`      |
 
-A multi field has one more dimension, padded with the missing value. Every signature reads text by
-the rule in `schemas/spelling.py`.
+With several labels, each also gives `score_<label>`. A list or a vector has one more dimension, and
+lists are padded with the missing value. Text is read by the rule in `schemas/spelling.py`.
 """
 
+import functools
 import keyword
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from fscd.models.fields.encoder import DTYPES, clean, lookup_table, missing_value
-from fscd.models.model import Ranker
-from fscd.models.serving.partial_sums import Share, finish
+from fscd.models.fields.keys import DTYPES, missing_value
+from fscd.models.grid import EvenGrid
+from fscd.models.serving.servable import Raw, Servable
 from fscd.schemas.artifacts import Input, Inputs
 from fscd.schemas.encoding import MISSING_ON_THE_WIRE
 
-Columns = Mapping[str, tf.Tensor]
+Outputs = dict[str, tf.Tensor]
 
 _WARM_UP_CANDIDATES = 100
-
-
-class Items(NamedTuple):
-    """A catalogue: ids, and its fields' values for an unknown item and then for each id."""
-
-    ids: Any
-    batches: Iterable[Mapping[str, Any]]
 
 
 def tensor_names(names: Sequence[str]) -> dict[str, str]:
@@ -68,61 +61,45 @@ def arguments(inputs: Inputs) -> dict[str, list[Input]]:
     return taken
 
 
-class Servable(tf.Module):
-    """What is saved: look-up tables, weights and `signatures`, and no Python."""
+def serving_default(servable: Servable, given: Raw) -> Outputs:
+    """Each example is a request of one candidate."""
+    raw = _parse(given["examples"], servable.inputs().fields)
+    scores = servable.scores(raw, EvenGrid(tf.size(given["examples"]) + 1, 1))
+    return {name: own[:-1] for name, own in scores.items()}
 
-    def __init__(self, model: Ranker, inputs: Inputs, items: Items | None = None) -> None:
-        super().__init__()
-        self._parts = lambda: (model, inputs)  # A closure keeps them out of the SavedModel.
-        self._weights = list(model.network.weights)
-        names: dict[str, list[str]] = {"user": [], "live": [], "catalogue": []}
-        for field in inputs.fields:
-            own = "catalogue" if field.in_catalogue else "live"
-            names["user" if field.side == "user" else own].append(field.name)
-        self._shares = {part: Share(model, own) for part, own in names.items() if own}
-        if items:
-            self._item_rows = lookup_table(tf.constant(items.ids), np.arange(len(items.ids)) + 1, 0)
-        if items and names["catalogue"]:
-            stored = [self._shares["catalogue"](_constants(batch)) for batch in items.batches]
-            self._item_shares = tf.Variable(tf.concat(stored, axis=0), trainable=False)
 
-    def _score(self, columns: Columns, item_rows: tf.Tensor | None = None) -> tf.Tensor:
-        model, inputs = self._parts()
-        per_candidate = [
-            columns[f.name] for f in inputs.fields if f.side != "user" and f.name in columns
-        ]
-        shape = tf.shape(per_candidate[0] if item_rows is None else item_rows)[:2]
-        shares = {}
-        for part, share in self._shares.items():
-            if part == "catalogue" and item_rows is not None:
-                values = tf.gather(self._item_shares, item_rows)
-            else:
-                values = share(columns)
-            count = 1 if part == "user" else shape[1]
-            shares[share.places] = tf.reshape(values, [shape[0], count, values.shape[-1]])
-        return finish(model, shares, shape)
+def rank(servable: Servable, given: Raw, catalogue: bool = False) -> Outputs:
+    fields = arguments(servable.inputs())["rank_catalogue" if catalogue else "rank"]
+    per_row = [field for field in fields if field.side != "user"]
+    requests, candidates = tf.unstack(tf.shape(given[per_row[-1].name])[:2])
+    grid, raw = EvenGrid(requests, candidates), dict(given)
+    for field in per_row:
+        length = [tf.shape(given[field.name])[2]] if field.has_length else []
+        raw[field.name] = tf.reshape(given[field.name], [grid.rows, *length])
+    for field in fields:
+        if field.kind == "vector":
+            raw[field.name] = tf.ensure_shape(raw[field.name], [None, field.length])
+    rows = servable.item_rows(raw[fields[-1].name]) if catalogue else None
+    outputs = servable.scores(raw, grid, rows) | ({"unknown_item": rows == 0} if catalogue else {})
+    return {name: tf.reshape(own, [requests, candidates]) for name, own in outputs.items()}
 
-    def _serving_default(self, columns: Columns) -> dict[str, tf.Tensor]:
-        parsed = _parse(columns["examples"], self._parts()[1].fields)
-        return {"score": self._score(parsed)[:-1, 0]}
 
-    def _rank(self, columns: Columns) -> dict[str, tf.Tensor]:
-        return {"score": self._score(columns)}
+SIGNATURES: dict[str, Callable[[Servable, Raw], Outputs]] = {
+    "serving_default": serving_default,
+    "rank": rank,
+    "rank_catalogue": functools.partial(rank, catalogue=True),
+}
 
-    def _rank_catalogue(self, columns: Columns) -> dict[str, tf.Tensor]:
-        item_id = self._parts()[1].item_id
-        assert item_id
-        rows = self._item_rows.lookup(clean(columns[item_id.name], item_id))
-        return {"score": self._score(columns, rows), "unknown_item": rows == 0}
 
-    def signatures(self) -> dict[str, Any]:
-        specs = {"serving_default": {"examples": tf.TensorSpec([None], tf.string, "examples")}}
-        for name, fields in arguments(self._parts()[1]).items():
-            specs[name] = {
-                f.name: tf.TensorSpec([None] * len(_sample_shape(f)), DTYPES[f.wire], f.tensor)
-                for f in fields
-            }
-        return {name: _trace(getattr(self, f"_{name}"), own) for name, own in specs.items()}
+def traced(servable: Servable) -> dict[str, Any]:
+    """The signatures as concrete functions, to save."""
+    specs = {"serving_default": {"examples": tf.TensorSpec([None], tf.string, "examples")}}
+    for name, fields in arguments(servable.inputs()).items():
+        specs[name] = {f.name: tf.TensorSpec(_shape(f), DTYPES[f.wire], f.tensor) for f in fields}
+    return {
+        name: _trace(functools.partial(SIGNATURES[name], servable), own)
+        for name, own in specs.items()
+    }
 
 
 def warm_up_inputs(inputs: Inputs) -> dict[str, dict[str, tf.Tensor]]:
@@ -130,19 +107,22 @@ def warm_up_inputs(inputs: Inputs) -> dict[str, dict[str, tf.Tensor]]:
     # A server refuses to load a model whose warm-up batch is larger than its own batches.
     requests = {"serving_default": {"examples": tf.constant([b""])}}
     for name, fields in arguments(inputs).items():
-        requests[name] = {f.tensor: tf.fill(_sample_shape(f), missing_value(f)) for f in fields}
+        shapes = (_shape(field, 1, _WARM_UP_CANDIDATES, 1) for field in fields)
+        requests[name] = {
+            f.tensor: tf.fill(shape, missing_value(f))
+            for f, shape in zip(fields, shapes, strict=True)
+        }
     return requests
 
 
-def _sample_shape(field: Input) -> list[int]:
-    return [1] + [_WARM_UP_CANDIDATES] * (field.side != "user") + [1] * (field.kind == "multi")
+def _shape(
+    field: Input, requests: int | None = None, rows: int | None = None, length: int | None = None
+) -> list[int | None]:
+    last = [field.length if field.kind == "vector" else length] * field.has_length
+    return [requests, *[rows] * (field.side != "user"), *last]
 
 
-def _constants(columns: Mapping[str, Any]) -> Columns:
-    return {name: tf.constant(values) for name, values in columns.items()}
-
-
-def _trace(function: Callable[[Columns], Any], specs: Mapping[str, tf.TensorSpec]) -> Any:
+def _trace(function: Callable[[Raw], Any], specs: Mapping[str, tf.TensorSpec]) -> Any:
     def signature(**tensors: tf.Tensor) -> Any:
         return function({name: tensors[spec.name] for name, spec in specs.items()})
 
@@ -150,23 +130,22 @@ def _trace(function: Callable[[Columns], Any], specs: Mapping[str, tf.TensorSpec
     return tf.function(signature, autograph=False).get_concrete_function(**by_tensor)
 
 
-def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Columns:
-    """The columns that `rank` takes, with each example as a request of one candidate.
-
-    One more example follows the others. It has a value for every feature, so no column is empty.
-    """
+def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Raw:
+    """One more example follows the others. It has a value for every feature, so none is empty."""
     filler = tf.train.Example()
     for field in fields:
-        values = getattr(filler.features.feature[field.name], f"{field.wire}_list")
-        values.value.append(MISSING_ON_THE_WIRE[field.wire])
+        values = getattr(filler.features.feature[field.name], f"{field.wire}_list").value
+        count = field.length if field.kind == "vector" else 1
+        values.extend([MISSING_ON_THE_WIRE[field.wire]] * count)
     examples = tf.concat([examples, [filler.SerializeToString(deterministic=True)]], axis=0)
-    # Every feature is read as a padded list, since a fixed length refuses an empty one.
+    # Every feature is read as a padded list, since a fixed length refuses an empty one. A vector is
+    # a list of whole vectors, so that one of another length is an error.
     lists = tf.raw_ops.ParseExampleV2(
         serialized=examples,
         names=tf.constant([], tf.string),
         dense_keys=[field.name for field in fields],
         dense_defaults=[missing_value(field) for field in fields],
-        dense_shapes=[[None]] * len(fields),
+        dense_shapes=[[None, f.length] if f.kind == "vector" else [None] for f in fields],
         sparse_keys=tf.constant([], tf.string),
         ragged_keys=tf.constant([], tf.string),
         num_sparse=0,
@@ -174,9 +153,8 @@ def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Columns:
         ragged_value_types=[],
         ragged_split_types=[],
     ).dense_values
-    columns = {}
-    for field, values in zip(fields, lists, strict=True):
-        if field.kind != "multi":
-            values = tf.reshape(values, tf.shape(examples))
-        columns[field.name] = values if field.side == "user" else values[:, None]
-    return columns
+    rows = tf.size(examples)
+    return {
+        f.name: own if f.is_list else tf.reshape(own, [rows, *[f.length] * f.has_length])
+        for f, own in zip(fields, lists, strict=True)
+    }

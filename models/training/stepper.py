@@ -1,16 +1,20 @@
 """Gradient steps, many to a call, on any number of replicas."""
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 import tf_keras as keras
 
 from fscd.models import loss
-from fscd.models.batch import Rows
-from fscd.models.fields.embedding import TableAdagrad
-from fscd.models.model import Ranker
+from fscd.models.batch import Bags, Batch, Column
+from fscd.models.gate import GateLogic
+from fscd.models.model import Model, Only, specs
+from fscd.models.objectives.order import X
+from fscd.models.training.adagrad import TableAdagrad
+from fscd.models.training.feed import Feed
 from fscd.schemas.config.learning import Gating, Training
 
 MIN_STEPS_PER_EPOCH = 64
@@ -19,102 +23,166 @@ WARM_UP_STEPS = 128
 """The gates wait this long, or they would close on fields that only matter together."""
 
 
-class Stepper:
-    """A model's optimizers: Adagrad for the table, and an Adam each for network and gates.
+class Lesson(NamedTuple):
+    """Some rows that every step learns from."""
 
-    A batch has one or two parts. With `gating.holdout`, the first trains the model and the second
-    the gates. Every worker is given the same rows, and each replica takes its own slice of every
-    part, so the steps are the same for any number of replicas.
+    feed: Feed
+    share: float = 1.0
+    """Its rows in a step, as a share of the batch size."""
+    teaches: Literal["both", "model", "gates"] = "both"
+
+
+class Stepper:
+    """A model's optimizers: Adagrad for the tables, and an Adam each for network and gates.
+
+    Every worker is given the same rows, and each replica takes its own slice of each lesson's.
 
     Attributes:
-        part_sizes: The rows in each part of a batch.
-        pace: A factor on the step sizes of the table and the network.
-        run: Takes `Rows` for each part, makes all their steps, and returns the summed loss.
+        sizes: Each lesson's rows in a step.
+        rate_factor: Multiplies the learning rates of the tables and the network.
+        state: All that a checkpoint must hold.
     """
 
     def __init__(
-        self, model: Ranker, settings: Training, rows: int, gating: Gating | None = None
+        self,
+        model: Model,
+        settings: Training,
+        lessons: Sequence[Lesson],
+        rows: int,
+        gating: Gating | None = None,
     ) -> None:
-        self.model, self.settings, self._strategy = model, settings, tf.distribute.get_strategy()
+        self.model, self.settings, self.lessons = model, settings, lessons
+        self._strategy = tf.distribute.get_strategy()
         size = min(settings.batch_size, 2 ** int(math.log2(max(16, rows / MIN_STEPS_PER_EPOCH))))
         replicas = self._strategy.num_replicas_in_sync
-        sizes: list[float] = [size]
-        if gating and gating.holdout:
-            sizes = [size * (1 - gating.holdout), max(size / 2, _MIN_GATE_ROWS)]
-        self.part_sizes = [math.ceil(own / replicas) * replicas for own in sizes]
-        self.batch_size = size
-        self.pace = tf.Variable(1.0)
+        least = [_MIN_GATE_ROWS if own.teaches == "gates" else 1 for own in lessons]
+        wanted = map(max, (size * lesson.share for lesson in lessons), least)
+        self.sizes = [math.ceil(own / replicas) * replicas for own in wanted]
+        self.batch_size, self.rate_factor = size, tf.Variable(1.0)
 
-        self._decay = loss.decay(settings.l2, rows, model.base_rate)
-        ids_per_step = size * len(model.encoding.fields)
-        self._table = TableAdagrad(model.embedding.table, self._decay, ids_per_step)
+        self._decay = loss.decay(
+            settings.l2 * float(X.get("l2", 1)), rows, model.objective.baseline
+        )
+        keyed = sum(field.has_keys for field in model.encoding.fields)
+        tables = list(model.embedder.tables.by_width.values())
+        self._adagrads = [TableAdagrad(table, self._decay, size * keyed) for table in tables]
         adam = keras.optimizers.legacy.Adam
-        self._adams = [adam(lambda: self.pace * settings.learning_rate)]
-        if gating:
-            schedule = keras.optimizers.schedules.PiecewiseConstantDecay
-            self._adams.append(adam(schedule([WARM_UP_STEPS], [0.0, gating.learning_rate])))
-        self._weights = [model.network.trainable_weights]
-        self._weights += [model.gate.trainable_weights] if model.gate and gating else []
-        for optimizer, weights in zip(self._adams, self._weights, strict=True):
-            optimizer._create_all_weights(weights)  # A checkpoint may fill them before any step.
-        self.run = tf.function(self._run, input_signature=[[model.row_spec()] * len(sizes)])
+        self._adam = adam(lambda: self.rate_factor * settings.learning_rate)
+        schedule = keras.optimizers.schedules.PiecewiseConstantDecay
+        self._gate_adam = adam(
+            schedule([WARM_UP_STEPS], [0.0, gating.learning_rate if gating else 0.0])
+        )
+        gate: Any = model.gate
+        self._weights = {
+            "model": [*tables, *model.dense_weights],
+            "gates": list(gate.trainable_weights) if gating else [],
+        }
+        self.learned = [*self._weights["model"], *self._weights["gates"]]
+        # A network of the user's own may have more state, such as a batch norm's averages.
+        self.learned += [w for w in model.network.variables if not w.trainable]
+        self.state = {
+            "weights": self.learned,
+            "gate": gate.weights if gate is not None else [],
+            "optimizers": [self._adam, self._gate_adam, *self._adagrads],
+        }
+        self._traced: Any = None
 
-    @property
-    def variables(self) -> list[tf.Variable]:
-        adams = [variable for adam in self._adams for variable in adam.variables()]
-        return [*self.model.weights, *self._table.variables, *adams]
+    def run(self, batches: Sequence[Batch]) -> float:
+        """Takes each lesson's rows for some steps, makes those, and returns their summed loss."""
+        if self._traced is None:
+            self._traced = tf.function(self._run, input_signature=[list(map(specs, batches))])
+        return float(self._traced(batches))
 
-    def _run(self, parts: Sequence[Rows]) -> tf.Tensor:
-        bag_starts = [tf.pad(tf.cumsum(tf.reduce_sum(p.bag_sizes, 1)), [[1, 0]]) for p in parts]
-        only = self.model.open_fields()
-        if only is not None:
-            singles = only[only < parts[0].ids.shape[1]]
-            parts = [part._replace(ids=tf.gather(part.ids, singles, axis=1)) for part in parts]
+    def _run(self, batches: Sequence[Batch]) -> tf.Tensor:
+        only = _open_fields(self.model)
+        batches = [_with_starts(self.model.embedder.narrowed(own, only)) for own in batches]
         total = tf.constant(0.0)
-        for number in tf.range(tf.size(parts[0].label) // self.part_sizes[0]):
-            share = self._strategy.run(self._step, (parts, bag_starts, number, only))
+        for number in tf.range(tf.size(batches[0].weight) // self.sizes[0]):
+            step = functools.partial(self._step, batches, number, only)
+            share = self._strategy.run(tf.autograph.experimental.do_not_convert(step))
             total += self._strategy.reduce("sum", share, axis=None)
         return total
 
-    @tf.autograph.experimental.do_not_convert
-    def _step(
-        self,
-        parts: Sequence[Rows],
-        bag_starts: Sequence[tf.Tensor],
-        number: tf.Tensor,
-        only: tf.Tensor | None,
-    ) -> tf.Tensor:
-        model, places = self.model, zip(parts, bag_starts, self.part_sizes, strict=True)
-        batch, *held_out = [_own_slice(*place, number) for place in places]
-        weights = self._weights
-        together = weights[:1] if held_out else weights
-        fit, (table, *gradients) = self._gradients(batch, [model.embedding.table, *together], only)
-        for rows in held_out:
-            gradients += self._gradients(rows, weights[1:], only)[1]
-
-        step = self._adams[0].iterations + 1
-        self._table.apply(table, self.pace * self.settings.embedding_learning_rate, step)
-        for adam, own, gradient in zip(self._adams, weights, gradients, strict=True):
-            adam.apply_gradients(zip(gradient, own, strict=True))
-        return fit
-
-    def _gradients(
-        self, batch: Rows, weights: list[Any], only: tf.Tensor | None
-    ) -> tuple[tf.Tensor, list[Any]]:
-        """This replica's share of the cross-entropy, and of the whole loss's gradients."""
+    def _step(self, batches: Sequence[Batch], number: tf.Tensor, only: Only) -> tf.Tensor:
         model, replicas = self.model, self._strategy.num_replicas_in_sync
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(weights)
-            fit = model.compute_loss(batch, training=True, only=only)
-            penalties = sum(model.losses, loss.l2(model.network.trainable_weights, self._decay))
-            total = (fit + penalties) / replicas
-        return fit / replicas, tape.gradient(total, weights)
+        slices = [_own_slice(*own, number) for own in zip(batches, self.sizes, strict=True)]
+        fits, gradients = [], {}
+        for teaches in ("model", "gates", "both"):
+            own = [s for s, one in zip(slices, self.lessons, strict=True) if one.teaches == teaches]
+            weights = self._weights if teaches == "both" else {teaches: self._weights[teaches]}
+            if own:
+                with tf.GradientTape(watch_accessed_variables=False) as tape:
+                    tape.watch(weights)
+                    fits.append(sum(model.compute_loss(s, training=True, only=only) for s in own))
+                    penalties = sum(model.losses, loss.l2(model.dense_weights, self._decay))
+                    total = (fits[-1] + penalties) / replicas
+                gradients |= tape.gradient(total, weights)
+
+        step, count = self._adam.iterations + 1, len(self._adagrads)
+        rate = self.rate_factor * self.settings.embedding_learning_rate
+        for adagrad, gradient in zip(self._adagrads, gradients["model"], strict=False):
+            if gradient is not None:
+                adagrad.apply(gradient, rate, step)
+        pairs = zip(gradients["model"][count:], self._weights["model"][count:], strict=True)
+        self._adam.apply_gradients((tf.convert_to_tensor(g), w) for g, w in pairs if g is not None)
+        if self._weights["gates"]:
+            self._gate_adam.apply_gradients(
+                zip(gradients["gates"], self._weights["gates"], strict=True)
+            )
+        return fits[0] / replicas
 
 
-def _own_slice(rows: Rows, bag_starts: tf.Tensor, size: int, number: tf.Tensor) -> Rows:
+@tf.autograph.experimental.do_not_convert
+def _open_fields(model: Model) -> Only:
+    """The fields that training must still compute. Most gates close early, and save their work."""
+    gate = model.gate
+    if not isinstance(gate, GateLogic) or not model.network.SKIPS:
+        return {}
+    only = {}
+    for number, block in enumerate(model.embedder.blocks):
+        if block.SKIPS:
+            places = [gate.names.index(field.name) for field in block.fields]
+            logits = tf.gather(tf.identity(gate.logits), places)
+            # The best one stays, since oneDNN aborts the process on a product over no columns.
+            is_open = ~tf.gather(gate.closed(), places) | (logits == tf.reduce_max(logits))
+            only[number] = tf.cast(tf.where(is_open)[:, 0], tf.int32)
+    return only
+
+
+@tf.autograph.experimental.do_not_convert
+def _with_starts(batch: Batch) -> Batch:
+    """Pairs each `Bags` with where its rows' values start, so that no step adds those up again."""
+
+    def paired(features: dict[str, Column]) -> dict[str, Any]:
+        return {
+            name: (own, tf.pad(tf.cumsum(tf.reduce_sum(own.sizes, 1)), [[1, 0]]))
+            if isinstance(own, Bags)
+            else own
+            for name, own in features.items()
+        }
+
+    return batch._replace(per_request=paired(batch.per_request), per_row=paired(batch.per_row))
+
+
+def _own_slice(batch: Batch, size: int, number: tf.Tensor) -> Batch:
+    """`Batch.between` for tensors that have been through `_with_starts`."""
+
+    def between(columns: dict[str, Any], start: tf.Tensor, stop: tf.Tensor) -> dict[str, Column]:
+        return {
+            name: Bags(own[0].values[own[1][start] : own[1][stop]], own[0].sizes[start:stop])
+            if isinstance(own, tuple)
+            else own[start:stop]
+            for name, own in columns.items()
+        }
+
     replica = tf.distribute.get_replica_context()
     count = size // replica.num_replicas_in_sync
     start = number * size + count * replica.replica_id_in_sync_group
-    own = slice(start, start + count)
-    bag_ids = rows.bag_ids[bag_starts[start] : bag_starts[start + count]]
-    return Rows(rows.ids[own], bag_ids, rows.bag_sizes[own], rows.label[own], rows.weight[own])
+    request = batch.request[start : start + count]
+    return Batch(
+        between(batch.per_request, request[0], request[-1] + 1),
+        between(batch.per_row, start, start + count),
+        between(batch.labels, start, start + count),
+        batch.weight[start : start + count],
+        request - request[0],
+    )

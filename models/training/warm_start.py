@@ -1,12 +1,14 @@
 """Starts a model from the weights of another: the gated model, or yesterday's."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from fscd.models.model import Ranker
+from fscd.models.fields.positions import positions
+from fscd.models.model import Model
 from fscd.schemas.artifacts import ModelSpec
-from fscd.schemas.encoding import FIRST, Encoded, Encoding
+from fscd.schemas.encoding import FIRST, UNSEEN, Encoded, Encoding
 
 
 class Weights(NamedTuple):
@@ -14,62 +16,73 @@ class Weights(NamedTuple):
 
     encoding: Encoding
     spec: ModelSpec
-    arrays: list[np.ndarray]
+    arrays: Mapping[str, np.ndarray]
 
 
-def warm_start(model: Ranker, source: Weights) -> bool:
-    """Copies the source's embeddings and network into a model of some of its fields.
+def warm_start(model: Model, source: Weights) -> bool:
+    """Copies the source's weights into a model of some of its fields, by name.
 
     For `mlp` and `dcn`, the model then gives what the source gives when the embeddings of all
     other fields are zero. A model with other fields or another architecture is left as it is.
     Returns whether anything was copied.
     """
-    places = {name: index for index, name in enumerate(source.encoding.names)}
-    kinds = {(field.name, field.kind) for field in source.encoding.fields}
-    if model.spec != source.spec or any(
-        (f.name, f.kind) not in kinds for f in model.encoding.fields
+    old = {field.name: field for field in source.encoding.fields}
+    shapes = [own.architecture.settled() for own in (model.spec, source.spec)]
+    if shapes[0] != shapes[1] or not all(
+        _is_like(f, old.get(f.name)) for f in model.encoding.fields
     ):
         return False
-    kept = [places[name] for name in model.encoding.names]
-    starts, (table, *learned), (_, *fresh) = (
-        source.encoding.offsets,
-        source.arrays,
-        model.arrays(),
-    )
-    rows = [
-        starts[index] + _matching_ids(field, source.encoding.fields[index])
-        for field, index in zip(model.encoding.fields, kept, strict=True)
-    ]
-    if len(learned) == len(fresh):
-        fresh = [_cut(old, new, kept, len(places)) for old, new in zip(learned, fresh, strict=True)]
-    model.assign([table[np.concatenate(rows)], *fresh])
+    arrays = model.arrays()
+    for name in arrays.keys() & source.arrays.keys():
+        arrays[name] = _cut(source.arrays[name], arrays[name], name, source.arrays, arrays)
+    for field in model.encoding.fields:
+        if (name := f"embedding/{field.owner}") in arrays:
+            arrays[name] = _matched(source.arrays[name], old[field.name], field)
+    model.assign(arrays)
     return True
 
 
-def _matching_ids(new: Encoded, old: Encoded) -> np.ndarray:
-    """For each new id, the id that the old encoding gives its value. A new key was unseen there."""
-    if new == old:
-        return np.arange(new.size)
-    if new.kind == "numeric":
-        lows, highs = np.array([-np.inf, *new.edges]), np.array([*new.edges, np.inf])
-        middles = (lows + highs) / 2 if new.edges else np.zeros(1)
-        matched = FIRST + np.searchsorted(old.edges, middles, side="right")
-    else:
+def _is_like(new: Encoded, old: Encoded | None) -> bool:
+    same = ("kind", "width", "owner", *(["length"] if new.kind == "vector" else []))
+    return old is not None and all(getattr(new, key) == getattr(old, key) for key in same)
+
+
+def _matched(table: np.ndarray, old: Encoded, new: Encoded) -> np.ndarray:
+    """For each new id, the old embedding of its value. A new key was unseen there."""
+    if (new.keys, new.edges, new.interpolated) == (old.keys, old.edges, old.interpolated):
+        return table
+    if new.has_keys:
         known = {key: index for index, key in enumerate(old.keys, FIRST)}
-        matched = np.array([known.get(key, FIRST - 1) for key in new.keys], int)
-    return np.concatenate([np.arange(FIRST), matched])
+        return table[[*range(FIRST), *(known.get(key, UNSEEN) for key in new.keys)]]
+    share, below = np.modf(positions(old, np.array([*new.edges, np.inf])))
+    below, above = (np.minimum(own, old.size - 1).astype(int) for own in (below, below + 1))
+    blended = table[below] + share[:, None] * (table[above] - table[below])
+    return np.vstack([table[:FIRST], blended]).astype(np.float32)
 
 
-def _cut(old: np.ndarray, new: np.ndarray, kept: list[int], fields: int) -> np.ndarray:
+def _cut(
+    old: np.ndarray,
+    new: np.ndarray,
+    name: str,
+    before: Mapping[str, np.ndarray],
+    after: Mapping[str, np.ndarray],
+) -> np.ndarray:
     """`old` without the dropped fields' slices, along every axis that grows with the fields.
 
-    A weight that doesn't grow in proportion, such as one over pairs of fields, starts afresh.
+    Only a network on all embeddings at once has such weights. One that doesn't grow in proportion,
+    such as one over pairs of fields, starts afresh.
     """
-    if old.ndim != new.ndim:
+    if old.shape == new.shape:
+        return old
+    if old.ndim != new.ndim or not name.startswith("network/"):
         return new
-    for axis, (before, after) in enumerate(zip(old.shape, new.shape, strict=True)):
-        if before != after:
-            if before % fields or before // fields * len(kept) != after:
+    terms = [own for own in before if own.startswith("width/")]
+    for axis, (size, wanted) in enumerate(zip(old.shape, new.shape, strict=True)):
+        if size != wanted:
+            widths = [int(before[term]) for term in terms]
+            widths = widths if sum(widths) == size else [size // len(terms)] * len(terms)
+            kept = np.repeat([term in after for term in terms], widths)
+            if len(kept) != size or kept.sum() != wanted:
                 return new
-            old = old.take(np.arange(before).reshape(fields, -1)[kept].ravel(), axis)
+            old = old.compress(kept, axis)
     return old

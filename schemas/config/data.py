@@ -1,11 +1,12 @@
 """The `data` section of the config: where the log is, how it is written and how it is split."""
 
 import codecs
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
 from fscd.schemas.base import Record, Text, Texts
+from fscd.schemas.labels import Label
 
 SPLITS = ("train", "validation", "test")
 
@@ -100,15 +101,36 @@ Paths = Annotated[
 ]
 
 
-class Data(Dialect):
-    """The click log."""
+def _by_name(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return {str(name): {} for name in value}
+    if not isinstance(value, dict):
+        return value
+    is_weight = str | int | float
+    return {k: {"weight": v} if isinstance(v, is_weight) else v or {} for k, v in value.items()}
 
-    path: Paths
-    """A file, folder or glob, or one each for `train`, `validation` and `test`."""
-    label: Text
-    """The column that says whether the row was clicked."""
-    positive: Text | None = None
-    """The label of a click, where it is not 1, true or yes."""
+
+Labels = Annotated[
+    Annotated[Text, pydantic.Tag("[one]")]
+    | Annotated[dict[Text, Label], pydantic.Field(min_length=1), pydantic.Tag("[several]")],
+    pydantic.Discriminator(lambda value: "[several]" if isinstance(value, dict) else "[one]"),
+    pydantic.BeforeValidator(
+        _by_name, json_schema_input_type=Text | list[Text] | dict[Text, Label | float | None]
+    ),
+]
+
+
+class Data(Dialect):
+    """The click log, the ranker's lists, or both."""
+
+    path: Paths | None = None
+    """The click log: a file, folder or glob, or one each for `train`, `validation` and `test`."""
+    label: Labels | None = None
+    """The column that says whether the row was clicked, or several labels by their columns."""
+    positive: Texts = []
+    """With one label: the values of a click, where those are not 1, true or yes."""
+    candidates: Paths | None = None
+    """Whole candidate lists: the fields, the request and the ranker's score, with no label."""
     request: Text | None = None
     """The request id. A request's rows stay in one split, and sides are checked against it."""
     user: Texts = []
@@ -119,34 +141,67 @@ class Data(Dialect):
     weight: Text | None = None
     """How many impressions a row stands for, in a log that keeps a share of the non-clicks."""
     ranker_score: Text | None = None
-    """Your ranker's logged score, which then stands for the ranker."""
+    """Your ranker's logged score, on any scale. Without `candidates`, a log that has this and
+    `request` serves as the lists."""
+    scores: dict[Text, Text] = {}
+    """Other logged models to compare with: a name for each, and the column of its score."""
     split: TimeSplit | None = None
     """A split by time. The default is a hashed 80/10/10 split."""
 
     @pydantic.model_validator(mode="after")
     def _check_roles(self) -> Self:
-        if self.split and isinstance(self.path, GivenSplits):
-            raise ValueError("`path` already gives the splits. Remove `split`, or give one path.")
+        if not self.path and not self.candidates:
+            raise ValueError("give the click log as `path`, or whole lists as `candidates`.")
+        if bool(self.path) != bool(self.label):
+            raise ValueError(
+                "`path` and `label` go together. Lists without labels are `candidates`."
+            )
+        if self.candidates and not self.request:
+            raise ValueError("`candidates` needs `request`, the column that tells the lists apart.")
+        if not self.path and not self.ranker_score:
+            raise ValueError("`candidates` needs `ranker_score`, or a click log to learn one from.")
+        if self.positive and not isinstance(self.label, str):
+            raise ValueError("with several labels, each has its own `positive`.")
+        if self.split and GivenSplits in (type(self.path), type(self.candidates)):
+            raise ValueError("the paths already give the splits. Remove `split`, or give one path.")
         for key, name in self.roles():
-            if name == self.label and key != "label":
+            if name in self.labels and key != "label":
                 raise ValueError(f"{name!r} is the label, so it can't be `{key}` too.")
         return self
+
+    @property
+    def labels(self) -> dict[str, Label]:
+        """Each label by its column. The first is the main one, which checks and screening use."""
+        if isinstance(self.label, str):
+            return {self.label: Label(positive=self.positive)}
+        return self.label or {}
+
+    @property
+    def main_label(self) -> str:
+        """Empty if there are only lists."""
+        return next(iter(self.labels), "")
+
+    @property
+    def has_lists(self) -> bool:
+        return bool(self.candidates or (self.request and self.ranker_score))
 
     def roles(self) -> list[tuple[str, str]]:
         """Each setting that names a column, with that column."""
         named = [
-            ("label", self.label),
+            *(("label", name) for name in self.labels),
             ("request", self.request),
             ("weight", self.weight),
             ("ranker_score", self.ranker_score),
+            *((f"scores.{title}", name) for title, name in self.scores.items()),
             ("split.column", self.split and self.split.column),
             ("item", self.item),
             *(("user", name) for name in self.user),
         ]
         return [(key, name) for key, name in named if name]
 
-    def patterns(self) -> dict[str, str]:
+    def patterns(self, key: Literal["path", "candidates"] = "path") -> dict[str, str]:
         """The paths to read, by the split that they give, or under `all`."""
-        if isinstance(self.path, str):
-            return {"all": self.path}
-        return self.path.model_dump(exclude_none=True)
+        path = getattr(self, key)
+        if isinstance(path, GivenSplits):
+            return path.model_dump(exclude_none=True)
+        return {"all": path} if path else {}

@@ -21,6 +21,10 @@ class Serving(Record):
     """How many versions, and how many rejected runs, clean-up leaves."""
     auc_margin: Share = 0.005
     """How far AUC and GAUC may fall below the live model's, beyond chance."""
+    recall_margin: Share = 0.01
+    """How far recall may fall below the live model's, beyond chance."""
+    beat: Text | None = None
+    """One of `data.scores`, such as the live two-tower's, which a model must beat to be pushed."""
     calibration_margin: pydantic.NonNegativeFloat = 0.25
     """How far predicted clicks may be from real ones, as a share, beyond chance."""
     rate_margin: Share = 0.2

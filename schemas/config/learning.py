@@ -1,6 +1,6 @@
 """The sections of the config that shape and train the models."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import pydantic
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -24,12 +24,24 @@ class Architecture(Record):
 
     network: str = "mlp"
     """`mlp`, `dcn`, or your own as `file.py:function` or `package.module:function`."""
-    width: Annotated[int, pydantic.Field(ge=1, le=1024)] = 8
-    """The width of each field's embedding."""
-    hidden: Annotated[list[PositiveInt], pydantic.Field(min_length=1)] = [128, 64]
-    """The units of each hidden layer."""
+    width: Annotated[int, pydantic.Field(ge=1, le=1024)] | None = None
+    """The width of a field's embedding, unless it has its own. The default is 8."""
+    hidden: Annotated[list[PositiveInt], pydantic.Field(min_length=1)] | None = None
+    """The units of each hidden layer. The default is `[128, 64]`."""
     cross_layers: PositiveInt = 2
     """The number of cross layers in `dcn`."""
+
+    @property
+    def embedding_width(self) -> int:
+        return self.width or 8
+
+    @property
+    def layers(self) -> list[int]:
+        return self.hidden or [128, 64]
+
+    def settled(self) -> Self:
+        """A copy that leaves nothing open."""
+        return self.but(width=self.embedding_width, hidden=self.layers)
 
     @property
     def is_own(self) -> bool:
@@ -46,6 +58,9 @@ class Architecture(Record):
 class Training(Record):
     """The `train` section, which holds for every model."""
 
+    objective: Literal["order", "labels"] = "order"
+    """`order` learns from the ranker's lists, and without lists judges fields within requests.
+    `labels` is the paper's: the labels' pooled loss on the click log."""
     batch_size: PositiveInt = 1024
     """Rows in a step, over all workers. Small logs use less, to get 64 steps an epoch."""
     learning_rate: PositiveFloat = 2e-3
@@ -94,5 +109,3 @@ class Baselines(Record):
     """Train the all-fields ranker, unless `data.ranker_score` stands for it."""
     two_tower: bool = True
     """Train a two-tower model on the user and item fields."""
-    recall_k: PositiveInt = 5
-    """k in the recall of the ranker's top k."""
