@@ -7,7 +7,7 @@ from fscd.schemas.config.data import Data, Dialect
 from fscd.schemas.config.learning import Architecture
 from fscd.schemas.cost import Costs
 from fscd.schemas.fields import Field
-from fscd.schemas.labels import Goal
+from fscd.schemas.labels import Goal, Target
 from fscd.schemas.profile import Profile
 
 SAVED_MODEL = "Format-Serving"
@@ -15,6 +15,8 @@ SAVED_MODEL = "Format-Serving"
 MEASURED_MODEL = "measured"
 """The model to measure, where the one to serve went on to train on the test rows."""
 EXTRA = "assets.extra"
+STARTS = "starts.npz"
+"""In Transform's folder: starting embeddings that the user gave, under `embedding/<field>`."""
 SOURCE = f"{EXTRA}/fscd"
 """The encoding and weights inside a SavedModel, for a later run to start from."""
 
@@ -61,6 +63,10 @@ class Split(Record):
     def rows(self) -> int:
         return sum(self.parts.values())
 
+    @property
+    def usual_list(self) -> float:
+        return self.rows / max(1, self.requests)
+
 
 class Examples(Stored):
     """ExampleGen's description of the log."""
@@ -105,6 +111,11 @@ class Statistics(Stored):
 
     splits: dict[str, Split]
     lists: dict[str, Split] = {}
+    targets: list[Target] = []
+    """The labels, the main one first."""
+    by_request: bool = False
+    day: int | None = None
+    """As in `Examples`."""
     fields: dict[str, FieldStatistics]
     left_out: dict[str, str] = {}
     """Columns that were not inferred as fields, and why."""
