@@ -37,8 +37,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def settings_for(name: str) -> dict:
     """The data and fields of `kuairand`, `census` or `simulated`."""
     if name == "simulated":
-        config = load_config(simulate.write(simulate.ad_log(), f"{WORK}/simulated-log"))
-        return {"data": config.data, "fields": config.fields}
+        config = load_config(simulate.write(simulate.funnel(), f"{WORK}/simulated-log"))
+        return {"data": config.data, "fields": config.fields, "funnel": config.funnel}
     if name == "census":
         path = {s: f"{DATA}/census/{s}.parquet" for s in ("train", "validation", "test")}
         data = {"path": path, "label": "income_gt_50k"}

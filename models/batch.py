@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Bags(NamedTuple):
-    """For each of n rows and F fields, a run of values. Row i's run for field j is the (i·F + j)th."""
+    """A run of values for each of n rows and F fields. Row i's for field j is the (i·F + j)th."""
 
     values: Any  # [sum of sizes]
     sizes: Any  # [n, F] int32

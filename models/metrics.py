@@ -76,23 +76,47 @@ def gauc(label: np.ndarray, score: np.ndarray, weight: np.ndarray, unit: np.ndar
     return Estimate.of_mean(each, np.bincount(unit, weight)[mixed], np.arange(len(each)))
 
 
-def top_k_share(score: np.ndarray, group: np.ndarray, k: int) -> np.ndarray:
-    """Each row's chance of being in its group's top k, if ties are broken at random."""
-    rows = np.lexsort((-score, group))
-    score, group = score[rows], group[rows]
-    new_group = np.diff(group, prepend=group[:1] - 1) != 0
-    ties = np.flatnonzero(new_group | (np.diff(score, prepend=score[:1]) != 0))
+def places(score: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, how many rows of its unit have a higher score, and how many have the same."""
+    rows = np.lexsort((-score, unit))
+    new_unit = np.diff(unit[rows], prepend=-1) != 0
+    ties = np.flatnonzero(new_unit | (np.diff(score[rows], prepend=0) != 0))
     sizes = np.diff(ties, append=len(rows))
-    ahead = ties - np.maximum.accumulate(np.where(new_group[ties], ties, 0))
-    share = np.empty(len(rows))
-    share[rows] = np.repeat(np.clip((k - ahead) / sizes, 0, 1), sizes)
-    return share
+    found = np.empty((2, len(rows)))
+    found[0, rows] = np.repeat(
+        ties - np.maximum.accumulate(np.where(new_unit[ties], ties, 0)), sizes
+    )
+    found[1, rows] = np.repeat(sizes, sizes)
+    return found[0], found[1]
 
 
-def group_sizes(group: np.ndarray) -> np.ndarray:
-    """The size of each row's group, and 0 for rows in none."""
-    _, index, sizes = np.unique(group, return_inverse=True, return_counts=True)
-    return np.where(group != 0, sizes[index], 0)
+Places = tuple[np.ndarray, np.ndarray]
+
+
+def in_top(k: np.ndarray | float, own: Places) -> np.ndarray:
+    """Each row's chance of being in its unit's top k, if ties are broken at random."""
+    return np.clip((k - own[0]) / own[1], 0, 1)
+
+
+def ndcg(gain: np.ndarray, own: Places, k: np.ndarray | float, unit: np.ndarray) -> Estimate:
+    """The mean NDCG at k of the units that have some gain."""
+
+    def dcg(ahead: np.ndarray, tied: np.ndarray) -> np.ndarray:
+        last = np.minimum(ahead + tied, np.ceil(k))
+        # Tied rows share the discounts of the places that they fill.
+        discounts = np.cumsum(1 / np.log2(2 + np.arange(last.max(initial=0))))
+        total = np.concatenate([[0], discounts])
+        shared = total[last.astype(int)] - total[np.minimum(ahead, last).astype(int)]
+        return np.bincount(unit, gain * shared / tied)
+
+    found, best = dcg(*own), dcg(*places(gain, unit))
+    return mean_of_units(found[best > 0] / best[best > 0])
+
+
+def mean_of_units(values: np.ndarray) -> Estimate:
+    if not len(values):
+        return Estimate(np.nan, np.zeros(1))
+    return Estimate.of_mean(values, np.ones(len(values)), np.arange(len(values)))
 
 
 def reliability(

@@ -17,6 +17,7 @@ from fscd.models.objectives.objective import Objective
 from fscd.models.objectives.order import X
 from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.encoding import Encoding
+from fscd.schemas.errors import InputError
 
 Only = Mapping[int, tf.Tensor]
 """For some blocks by number, the places of the fields to compute. The others count as zeros."""
@@ -59,6 +60,7 @@ class Model(tfrs.Model):
     ) -> None:
         super().__init__()
         self.encoding, self.spec, self.gate = encoding, spec, gate
+        self.goal = spec.goal
         self.objective = Objective(spec.goal, selecting=gate is not None)
         builder = networks.builder_for(spec)
         grouped = spec.goal.by_request or spec.two_tower or stored is not None
@@ -69,7 +71,9 @@ class Model(tfrs.Model):
             grouped,
             stored or frozenset(),
             unpooled=bool(builder and builder.by_name),
+            products=not (builder or spec.two_tower),
         )
+        self.pack = self.embedder.pack
         self.network = networks.build(spec, encoding, self.embedder.terms, builder, seed)
         self.network.start_at(self.objective.starts)
         self.calibration = None
@@ -145,7 +149,8 @@ class Model(tfrs.Model):
         shared = [field.side == "user" or bool(X.get("shared")) for field in self.encoding.fields]
         leader = grid.spread(grid.firsts) if grouped else None
         factors, penalty = self.gate.switch(grid.rows, leader, shared, training)
-        self.add_loss(penalty)
+        if training:
+            self.add_loss(penalty)
         return {
             part: tf.gather(factors, grid.firsts) if grouped and part == REQUEST else factors
             for part in self.embedder.parts
@@ -168,6 +173,12 @@ class Model(tfrs.Model):
             rows = rows.between(size)
         return np.concatenate(pieces)
 
+    def user_embeddings(self, batch: Batch) -> np.ndarray:
+        """`[requests, widths]`."""
+        tensors = tf.nest.map_structure(tf.constant, batch._replace(per_row={}))
+        columns = {n: self.embedder.columns(tensors, n) for n in self.embedder.parts[REQUEST]}
+        return self.embed(REQUEST, columns, Grid(tensors.request)).numpy()
+
     def scores_for(self, batch: Batch) -> dict[str, np.ndarray]:
         """What the signatures would give."""
         scores = self.objective.scores(tf.constant(self.outputs_for(batch)))
@@ -182,8 +193,12 @@ class Model(tfrs.Model):
 
     def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
         """The reverse of `arrays`."""
-        for owner in self._owners():
-            owner.assign(arrays)
+        try:
+            for owner in self._owners():
+                owner.assign(arrays)
+        except (KeyError, ValueError) as error:
+            network = self.spec.architecture.network
+            raise InputError(f"The stored weights don't fit {network}: {error}") from None
 
 
 def specs(batch: Batch) -> Batch:

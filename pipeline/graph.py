@@ -47,7 +47,12 @@ def steps(config: Config, adopting: bool = False) -> list[Step]:
         config: The settings.
         adopting: Whether the log comes from a stock TFX ExampleGen, as the input `source`.
     """
-    learning = {"architecture": config.model, "training": config.train, "seed": config.seed}
+    learning = {
+        "architecture": config.model,
+        "training": config.train,
+        "funnel": config.funnel,
+        "seed": config.seed,
+    }
     graph = [*_preparing(config, adopting), *_selecting(config, learning)]
     return [*graph, *_shipping(config, learning, {step.name for step in graph})]
 
@@ -74,36 +79,27 @@ def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
 
 
 def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
-    if config.select.frozen:
+    frozen, teacher = bool(config.select.frozen), _teacher(config)
+    if not frozen:
         yield Step(
-            "Selector",
-            "selection.frozen.run",
-            inputs={},
-            output="selection",
-            settings=lambda run: {"selection": run.frozen},
+            "Preflight",
+            "selection.preflight.run",
+            inputs={"encoded": "Transform"},
+            output="checked",
+            settings=lambda run: {
+                "select": config.select,
+                "stored": run.stored,
+                "architecture": config.model,
+                "training": config.train,
+                "funnel": config.funnel,
+                **run.prices,
+            },
+            reads=lambda run: run.network_files,
         )
-        return
-    yield Step(
-        "Preflight",
-        "selection.preflight.run",
-        inputs={"encoded": "Transform"},
-        output="checked",
-        settings=lambda run: {"select": config.select, "width": config.model.width, **run.prices},
-    )
-    yield Step(
-        "Trainer",
-        "training.trainer.run",
-        inputs={"encoded": "Transform"},
-        output="gated",
-        kind="Model",
-        settings=lambda run: {"gating": config.gate, **run.prices, **learning},
-        reads=lambda run: run.network_files,
-        after=["Preflight"],
-        trains=True,
-    )
+    has_own_ranker = config.baselines.ranker and not config.data.ranker_score
     wanted = {
-        "ranker": config.baselines.ranker and not config.data.ranker_score,
-        "two_tower": config.baselines.two_tower,
+        "ranker": has_own_ranker and (config.needs_a_teacher or not frozen),
+        "two_tower": config.baselines.two_tower and not frozen,
     }
     if any(wanted.values()):
         yield Step(
@@ -114,22 +110,54 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
             kind="Model",
             settings=lambda _: {**wanted, **learning},
             reads=lambda run: run.network_files,
-            after=["Preflight"],
+            after=[] if frozen else ["Preflight"],
             trains=True,
         )
+    if frozen:
+        yield Step(
+            "Selector",
+            "selection.frozen.run",
+            inputs={},
+            output="selection",
+            settings=lambda run: {"selection": run.frozen},
+        )
+        return
+    yield Step(
+        "Trainer",
+        "training.trainer.run",
+        inputs={"encoded": "Transform", **teacher},
+        output="gated",
+        kind="Model",
+        settings=lambda run: {"gating": config.gate, **run.prices, **learning},
+        reads=lambda run: run.network_files,
+        after=["Preflight"],
+        trains=True,
+    )
     yield Step(
         "Selector",
         "selection.selector.run",
-        inputs={"gated": "Trainer", "encoded": "Transform"},
+        inputs={"gated": "Trainer", "encoded": "Transform", **teacher},
         output="selection",
-        settings=lambda _: {"select": config.select, **learning},
+        settings=lambda run: {
+            "select": config.select,
+            "incumbent": run.incumbent,
+            "stored": run.stored,
+            "time_scale": config.costs.time_scale,
+            **learning,
+        },
     )
+
+
+def _teacher(config: Config, distilling: bool = False) -> dict[str, str]:
+    """The input that holds our own ranker, for a step that learns from it."""
+    needed = config.needs_a_teacher or (distilling and not config.data.ranker_score)
+    return {"teacher": "Baselines"} if needed else {}
 
 
 def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> Iterator[Step]:
     gated = {"gated": "Trainer"} if "Trainer" in earlier else {}
     baselines = {"baselines": "Baselines"} if "Baselines" in earlier else {}
-    teacher = baselines if config.fine_tune.distill and not config.data.ranker_score else {}
+    teacher = _teacher(config, distilling=bool(config.fine_tune.distill))
     yield Step(
         "FineTuner",
         "training.fine_tuner.run",
@@ -138,6 +166,8 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
         kind="Model",
         settings=lambda run: {
             "settings": config.fine_tune,
+            "stored": run.stored,
+            "time_scale": config.costs.time_scale,
             "live": run.start and run.start.folder,
             **learning,
         },
@@ -164,8 +194,8 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
         kind="Evaluation",
         settings=lambda _: {
             "network": config.model.network,
-            "recall_k": config.baselines.recall_k,
-            "expects_two_tower": config.baselines.two_tower and bool(baselines),
+            "funnel": config.funnel,
+            "expects_two_tower": config.baselines.two_tower and not config.select.frozen,
         },
     )
     measured = {**served, "evaluation": "Evaluator"}

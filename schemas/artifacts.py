@@ -4,7 +4,8 @@ from typing import Literal
 
 from fscd.schemas.base import InnerPath, Record, Stored
 from fscd.schemas.config.data import Data, Dialect
-from fscd.schemas.config.learning import Architecture
+from fscd.schemas.config.funnel import Funnel
+from fscd.schemas.config.learning import Architecture, Training
 from fscd.schemas.cost import Costs
 from fscd.schemas.fields import Field
 from fscd.schemas.labels import Goal, Target
@@ -123,6 +124,16 @@ class Statistics(Stored):
     """Fields strong enough to deserve a second look, and why."""
     notes: list[str] = []
 
+    def goal(self, training: Training, funnel: Funnel) -> Goal:
+        """What the pre-ranker learns."""
+        by_order = training.objective == "order"
+        lists = self.lists.get("train") if by_order else None
+        return Goal(
+            labels=self.targets,
+            passed=funnel.passed_share(lists.usual_list) if lists else None,
+            by_request=self.by_request and by_order,
+        )
+
 
 class ModelSpec(Stored):
     """With the encoding, all that is needed to rebuild a model around its weights."""
@@ -197,6 +208,7 @@ class Inputs(Stored):
     fields: list[Input]
     item_id: Input | None = None
     """The id that `rank_catalogue` takes in place of the catalogue's fields."""
+    outputs: list[str] = ["score"]
     table_rates: dict[str, Rates] = {}
     """The rates of the catalogue's fields among its items, which a new table is held to."""
     dialect: Dialect = Dialect()
@@ -211,7 +223,8 @@ class Inputs(Stored):
 
     def contract(self) -> list[tuple[object, ...]]:
         """What callers depend on. Models that differ here can't share a name."""
-        return sorted(
+        scores = [tuple(self.outputs)] if self.outputs[1:] else []
+        return scores + sorted(
             (f.tensor, f.name, f.side, f.wire, f.has_length, f.in_catalogue)
             + ((f.length,) if f.kind == "vector" else ())
             for f in self.all_fields

@@ -8,9 +8,10 @@ for online compute cost o, embedding width e and n keys. The prior keep probabil
 θ = 1 − σ(c), and the penalty weight is α = log(1 − θ) − log θ, which is c itself.
 """
 
+import graphlib
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import pydantic
 
@@ -22,12 +23,13 @@ from fscd.schemas.fields import Compute, Declared, Side
 GAMMA = (1.0, 1e-2, 1e-7)
 
 _TYPICAL_COST = 1.5
+_USUAL_UNITS = 128
 
 
 def field_cost(
     side: Side = "cross",
     compute: Compute = "simple",
-    width: int = 8,
+    width: float = 8,
     keys: int = 0,
     gamma: Sequence[float] = GAMMA,
 ) -> float:
@@ -54,10 +56,26 @@ def add_up(amounts: Iterable[float]) -> float:
 class Group(Record):
     """Fields that come from one look-up."""
 
-    cost: pydantic.NonNegativeFloat
-    """Paid once if any of the fields is kept. It replaces their compute costs."""
     fields: Texts
     """The fields that the look-up returns."""
+    cost: pydantic.NonNegativeFloat | None = None
+    """Paid once if any of the fields is kept, in place of their compute costs. The default is its
+    milliseconds."""
+    request_ms: pydantic.NonNegativeFloat = 0.0
+    """What it takes for a request."""
+    candidate_ms: pydantic.NonNegativeFloat = 0.0
+    """What it takes on top for each candidate."""
+    after: Texts = []
+    """The groups that it must wait for. All others are fetched side by side."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_price(self) -> Self:
+        if not self.model_fields_set & {"cost", "request_ms", "candidate_ms"}:
+            raise ValueError("give its cost, request_ms or candidate_ms.")
+        return self
+
+    def milliseconds(self, candidates: int) -> float:
+        return self.request_ms + self.candidate_ms * candidates
 
 
 class Pricing(Record):
@@ -69,6 +87,19 @@ class Pricing(Record):
     """The weights of compute cost, embedding width and number of keys."""
     groups: dict[str, Group] = {}
     """Look-ups that several fields share, by name."""
+    time_scale: pydantic.PositiveFloat = 1.0
+    """Your servers' scoring time, as a multiple of that on the machine that runs the pipeline."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_waiting(self) -> Self:
+        for title, group in self.groups.items():
+            for name in set(group.after) - set(self.groups):
+                raise ValueError(f"{title} waits for {name!r}. {suggestion(name, self.groups)}")
+        try:
+            graphlib.TopologicalSorter({n: own.after for n, own in self.groups.items()}).prepare()
+        except graphlib.CycleError as error:
+            raise ValueError(f"{listing(error.args[1][1:])} wait for each other.") from None
+        return self
 
 
 class Costs(Record):
@@ -77,12 +108,31 @@ class Costs(Record):
     own: dict[str, float]
     groups: dict[str, Group] = {}
     basis: Literal["measured", "declared", "assumed"] = "declared"
+    candidates: int = 1000
+    """For which the groups' milliseconds are counted."""
+
+    def look_ups(self, names: Collection[str]) -> dict[str, tuple[float, float]]:
+        """When each look-up that these fields need, or wait for, starts and ends."""
+        kept, spans = set(names), dict[str, tuple[float, float]]()
+
+        def end(title: str) -> float:
+            if title not in spans:
+                start = max(map(end, self.groups[title].after), default=0.0)
+                spans[title] = start, start + self.groups[title].milliseconds(self.candidates)
+            return spans[title][1]
+
+        for title, group in self.groups.items():
+            if kept.intersection(group.fields):
+                end(title)
+        return spans
+
+    def fetch_ms(self, names: Collection[str]) -> float:
+        return max((end for _, end in self.look_ups(names).values()), default=0.0)
 
     def of(self, names: Collection[str]) -> float:
         """The cost of serving these fields together."""
-        kept = set(names)
-        shared = [group.cost for group in self.groups.values() if kept.intersection(group.fields)]
-        return add_up([*(self.own[name] for name in kept), *shared])
+        shared = [self.groups[title].cost or 0.0 for title in self.look_ups(names)]
+        return add_up([*(self.own[name] for name in set(names)), *shared])
 
     def fits(self, names: Collection[str], top_k: int | None, budget: float | None) -> bool:
         """Whether these fields are within both limits."""
@@ -105,12 +155,23 @@ class Costs(Record):
         if self.basis != "measured":
             return self
         unit = self.total / len(self.own) / _TYPICAL_COST
-        groups = {n: g.but(cost=round(g.cost / unit, 9)) for n, g in self.groups.items()}
+        groups = {n: g.but(cost=round((g.cost or 0) / unit, 9)) for n, g in self.groups.items()}
         return self.but(own={n: round(c / unit, 9) for n, c in self.own.items()}, groups=groups)
 
 
+def _work(field: Encoded, width: int) -> float:
+    """e: the width of an embedding that would take as much work for each candidate."""
+    if field.candidate:  # Three embeddings, and two products with each of the sequence's.
+        return width * (3 + 2 * field.length / _USUAL_UNITS)
+    return width * (1 + field.length / _USUAL_UNITS) if field.kind == "vector" else width
+
+
 def price(
-    fields: Sequence[Encoded], declared: Mapping[str, Declared], pricing: Pricing, width: int
+    fields: Sequence[Encoded],
+    declared: Mapping[str, Declared],
+    pricing: Pricing,
+    width: int,
+    candidates: int = 1000,
 ) -> Costs:
     """Prices every field, by its measured cost or by the formula."""
     names = [field.name for field in fields]
@@ -124,6 +185,10 @@ def price(
                 raise InputError(f"costs.groups: {name!r} is listed twice. Keep it in one group.")
             grouped.add(name)
 
+    groups = {
+        title: group if group.cost is not None else group.but(cost=group.milliseconds(candidates))
+        for title, group in pricing.groups.items()
+    }
     said = {name: declared.get(name, Declared()) for name in names}
     if any(field.cost is not None for field in said.values()):
         if unpriced := [n for n in names if said[n].cost is None and n not in grouped]:
@@ -132,20 +197,22 @@ def price(
                 "Give every field a `cost`, or none."
             )
         own = {name: said[name].cost or 0.0 for name in names}
-        costs = Costs(own=own, groups=pricing.groups, basis="measured")
+        costs = Costs(own=own, groups=groups, candidates=candidates, basis="measured")
     else:
         own = {}
         for field in fields:
             compute = 0.0 if field.name in grouped else said[field.name].compute
             own[field.name] = field_cost(
-                field.side,
+                "cross" if field.candidate else field.side,
                 "simple" if compute is None else compute,
-                width,
-                field.size,
+                _work(field, field.width or width),
+                field.size if field.kind != "vector" and not field.keys_of else 0,
                 pricing.gamma,
             )
         told = grouped or any(f.side or f.compute is not None for f in said.values())
-        costs = Costs(own=own, groups=pricing.groups, basis="declared" if told else "assumed")
+        costs = Costs(
+            own=own, groups=groups, candidates=candidates, basis="declared" if told else "assumed"
+        )
     if costs.total == 0:
         raise InputError("fields: every cost is 0, which leaves nothing to trade. Give real costs.")
     return costs

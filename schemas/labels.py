@@ -10,7 +10,7 @@ from fscd.schemas.base import Record, Texts
 LabelKind = Literal["binary", "grade", "amount"]
 
 ORDER, RANK = "fscd:order", "fscd:rank"
-"""The ranker's score on a normal scale, and the share of its list that the ranker puts above a row."""
+"""The ranker's score on a normal scale, and the share of a row's list that it puts higher."""
 
 
 class Label(Record):
@@ -67,6 +67,15 @@ class Goal(Record):
     def trained_heads(self) -> list[str]:
         """Those that the network gives."""
         return [ORDER] if self.calibrates_order else self.heads
+
+    @property
+    def outputs(self) -> list[str]:
+        """What the signatures give."""
+        return list(dict.fromkeys(["score", *(self.output_of(own.name) for own in self.labels)]))
+
+    def for_selection(self) -> Self:
+        """Where there are lists, they alone decide the fields."""
+        return self.but(labels=[]) if self.passed else self
 
     def output_of(self, label: str) -> str:
         """The name under which the signatures give a label's expected value."""

@@ -1,11 +1,13 @@
 """What the user asks to be selected, and `selection.json`, which answers it."""
 
+import json
 import re
 from typing import Literal, Self
 
 import pydantic
 
 from fscd.schemas.base import Record, Stored, Text, Texts
+from fscd.schemas.config.learning import Architecture
 from fscd.schemas.cost import Costs, add_up
 from fscd.schemas.fields import Field
 
@@ -17,8 +19,10 @@ class Select(Record):
     """The most fields to keep."""
     budget: Text | None = None
     """The most that they may cost: a share of the total such as `6%`, or an amount."""
+    latency: Text | None = None
+    """The most time for `funnel.candidates`, fetching and scoring together, such as `15ms`."""
     method: Literal["gates", "search"] | None = None
-    """`gates` follows the paper's order. `search`, the default with a budget, refines it."""
+    """`gates` fills the limits in the paper's order. `search`, the default, refines that."""
     keep: Texts = []
     """Fields that must be kept."""
     drop: Texts = []
@@ -36,12 +40,25 @@ class Select(Record):
             raise ValueError(f"use a share such as 6% or an amount such as 8.4, but got {value!r}.")
         return match[1] + match[2]
 
+    @pydantic.field_validator("latency")
+    @classmethod
+    def _check_latency(cls, value: str | None) -> str | None:
+        match = re.fullmatch(r"(\d*\.?\d+) ?ms", (value or "").strip())
+        if value is not None and not (match and float(match[1])):
+            raise ValueError(f"use milliseconds, such as 15ms, but got {value!r}.")
+        return match and f"{match[1]}ms"
+
+    @property
+    def latency_ms(self) -> float | None:
+        return float(self.latency.removesuffix("ms")) if self.latency else None
+
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.frozen and (self.top_k or self.budget or self.method or self.keep or self.drop):
+        has_limit = self.top_k or self.budget or self.latency
+        if self.frozen and (has_limit or self.method or self.keep or self.drop):
             raise ValueError("`from` fixes the fields, so it takes no other key.")
-        if not (self.frozen or self.top_k or self.budget):
-            raise ValueError("give top_k, budget or from.")
+        if not (self.frozen or has_limit):
+            raise ValueError("give top_k, budget, latency or from.")
         if both := set(self.keep) & set(self.drop):
             raise ValueError(f"{min(both)!r} is in both `keep` and `drop`.")
         return self
@@ -54,6 +71,9 @@ class Select(Record):
         return add_up([float(self.budget.rstrip("%")) * share])
 
 
+Verdict = Literal["kept", "forced in", "forced out", "little signal", "covered", "too dear"]
+
+
 class Ranked(Field):
     """One field's standing."""
 
@@ -63,8 +83,16 @@ class Ranked(Field):
     cost: float
     """What it costs alone, its group's look-up included."""
     selected: bool
-    verdict: Literal["kept", "forced in", "forced out", "little signal", "covered", "too dear"]
+    verdict: Verdict
     reason: str
+    gain: float | None = None
+    """The share of the validation loss that it saves, or would save, beside the kept fields."""
+    limit: Literal["top_k", "budget", "latency"] | None = None
+    """For a dropped field: the limit that adding it would break."""
+    firm: bool | None = None
+    """For a kept field: whether it counts, and no other field could take its place."""
+    stand_ins: list[str] = []
+    """For a kept field: those that could take its place with no loss beyond chance."""
 
 
 class Swap(Record):
@@ -73,6 +101,7 @@ class Swap(Record):
     added: list[str]
     removed: list[str]
     estimated_logloss: float
+    """The loss that selection goes by, which is log loss only for one label without requests."""
 
 
 class Point(Record):
@@ -80,9 +109,19 @@ class Point(Record):
 
     fields: list[str]
     cost: float
-    estimated_auc: float
+    estimated_recall: float | None = None
+    estimated_auc: float | None = None
     estimated_logloss: float
+    """As in `Swap`."""
+    estimated_ms: float | None = None
     chosen: bool = False
+
+    @property
+    def setting(self) -> str:
+        """The `select` that gives just these fields."""
+        return "select: " + json.dumps(
+            {"top_k": len(self.fields), "keep": self.fields}, ensure_ascii=False
+        )
 
 
 class Selection(Stored):
@@ -90,11 +129,16 @@ class Selection(Stored):
 
     FILE = "selection.json"
 
+    version: int = 2
     selected: list[str]
     cost: float
     total_cost: float
     budget: float | None = None
+    latency_ms: float | None = None
+    """`select.latency`."""
     method: Literal["gates", "search", "frozen"]
+    network: Architecture | None = None
+    """The pre-ranker's, once it has been trained. `fields` then has each kept field's width."""
     costs: Costs
     fields: list[Ranked]
     swaps: list[Swap] = []

@@ -1,22 +1,24 @@
-"""Evaluator: measures the exported model on raw test rows, beside the baselines."""
+"""Evaluator: measures the exported model on raw test rows, beside the other models."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from fscd.components.evaluation import evidence, predictions
-from fscd.components.io import batches, progress, store
-from fscd.components.io.batches import Batches
-from fscd.components.io.weights import load_model
-from fscd.components.serving.inference import Served
+from fscd.components.evaluation import evidence, predictions, speed
+from fscd.components.evaluation.contestants import MAX_ROWS, Contestants, Outputs
+from fscd.components.evaluation.evidence import Lists, Measures
+from fscd.components.io import parts, progress, store, weights
+from fscd.components.io.batches import Prepared, Rows
 from fscd.models import metrics
-from fscd.models.batch import parts_for
-from fscd.models.model import Ranker
-from fscd.models.serving.timing import scoring_ms
-from fscd.schemas.artifacts import MEASURED_MODEL, SAVED_MODEL, SOURCE, Statistics
-from fscd.schemas.encoding import Encoding
-from fscd.schemas.results import Evaluation
+from fscd.schemas.artifacts import SAVED_MODEL, SOURCE, Examples, ModelSpec
+from fscd.schemas.config.funnel import Funnel
+from fscd.schemas.labels import Goal
+from fscd.schemas.results import Evaluation, Quality, Recall
 
-MAX_ROWS = 1_000_000
-"""A larger test split is measured on a uniform sample of its requests."""
+Figures = dict[str, dict[str, Any]]
+"""By model, some keys of its `Quality`."""
 
 
 def run(
@@ -25,88 +27,188 @@ def run(
     encoded: str,
     out: str,
     network: str,
-    recall_k: int = 5,
+    funnel: Funnel,
     expects_two_tower: bool = False,
     baselines: str | None = None,
 ) -> None:
-    splits, truth = store.load(Statistics, encoded).splits, _truth(encoded, "test")
-    label, weight = truth.label, truth.weight
-    logged = Batches(encoded, Encoding(fields=[]), "test").column(batches.RANKER_SCORE, MAX_ROWS)
-
+    prepared, data = Prepared(encoded), store.load(Examples, examples).data
+    goal = store.load(ModelSpec, f"{model}/{SAVED_MODEL}/{SOURCE}").goal
+    contestants, test = (
+        Contestants(model, examples, prepared, baselines, network),
+        prepared.statistics.splits["test"],
+    )
     progress.say("scoring the test rows")
-    trained_on = store.exists(f"{model}/{MEASURED_MODEL}")
-    measured = Served(f"{model}/{MEASURED_MODEL if trained_on else SAVED_MODEL}")
-    outputs = measured.call_on_split(examples, "test", MAX_ROWS)
-    scores, for_checks = {"pre_ranker": outputs["score"]}, {}
-    if measured.inputs.item_id:
-        from_the_log = measured.call_on_split(examples, "test", MAX_ROWS, "rank")
-        for_checks[predictions.FROM_THE_LOG] = from_the_log["score"]
-        for_checks[predictions.UNKNOWN_ITEM] = outputs["unknown_item"]
-    if trained_on:
-        served = Served(f"{model}/{SAVED_MODEL}").call_on_split(examples, "test", MAX_ROWS)
-        for_checks[predictions.SERVED] = served["score"]
-        newest = measured.call_on_split(examples, "validation", MAX_ROWS)["score"]
-        predictions.write(out, "validation", _truth(encoded, "validation"), {"pre_ranker": newest})
-    facts = {"pre_ranker": _facts(load_model(f"{model}/{SAVED_MODEL}/{SOURCE}", network), encoded)}
-    notes = []
-    for name in ("ranker", "two_tower"):
-        if baselines and store.exists(f"{baselines}/{name}"):
-            baseline = load_model(f"{baselines}/{name}", network)
-            scores[name], facts[name] = _scores(baseline, encoded), _facts(baseline, encoded)
-    if logged is not None:
-        scores["ranker"] = logged
-        notes.append("The ranker's figures are those of its logged score.")
-    if expects_two_tower and "two_tower" not in scores:
-        notes.append("There is no two-tower model, since it needs both user and item fields.")
-    if splits["test"].rows > MAX_ROWS:
-        notes.append(f"Figures are for a sample of {MAX_ROWS:,} test rows.")
-    predictions.write(out, "test", truth, scores | for_checks)
-
-    finite = all(np.isfinite(own).all() for own in [scores["pre_ranker"], *for_checks.values()])
-    quality, differences, recall = (
-        evidence.compare(scores, truth, recall_k) if finite else ({}, {}, None)
+    lists: Rows = "lists" if data.candidates and data.path else "log"
+    result = Evaluation(
+        pre_ranker=None,
+        goal=goal,
+        timed_candidates=funnel.timed,
+        test_rows=contestants.raw("log", "test").size,
+        test_positives=0,
+        trained_on_test=contestants.measured is not contestants.served,
     )
-    quality = {name: own.but(**facts.get(name, {})) for name, own in quality.items()}
-    base_rate = np.full(len(label), splits["train"].base_rate)
-    evaluation = Evaluation(
-        pre_ranker=quality.get("pre_ranker"),
-        ranker=quality.get("ranker"),
-        two_tower=quality.get("two_tower"),
-        differences=differences,
-        recall=recall,
-        test_rows=len(label),
-        test_positives=int(label.sum()),
-        base_rate_logloss=metrics.logloss(label, base_rate, weight),
-        measured="the model before it trained on the newest rows"
-        if trained_on
-        else "the served model",
-        notes=notes,
+    ours = [
+        {"": own["pre_ranker"], **more} for own, more in map(contestants.scores, {"log", lists})
+    ]
+    if all(np.isfinite(x).all() for own in ours for each in own.values() for x in each.values()):
+        measured: dict[str, Measures] = defaultdict(dict)
+        found: Figures = defaultdict(dict)
+        result = _on_labels(
+            result, contestants, goal, funnel.sizes(test.usual_list)[1], measured, found, out
+        )
+        result = _on_lists(result, contestants, lists, funnel, measured, found, out)
+        result = result.but(
+            recall=result.recall and result.recall.but(shown_rows_only=not data.candidates)
+        )
+        progress.say("timing")
+        for name, own in _sizes_and_times(contestants, model, lists, funnel.timed):
+            found[name] |= own
+        result = _with_models(result, measured, found)
+    notes = _notes(result, bool(data.ranker_score), expects_two_tower, test.rows)
+    store.save(result.but(notes=list(notes)), out)
+
+
+def _on_labels(
+    result: Evaluation,
+    contestants: Contestants,
+    goal: Goal,
+    shown: int,
+    measured: dict[str, Measures],
+    found: Figures,
+    out: str,
+) -> Evaluation:
+    """Measures each label on the rows that have it. The main one's figures stand for the model."""
+    scores, for_checks = contestants.scores("log")
+    for number, target in enumerate(goal.labels):
+        column, output = parts.label_column(target.name), goal.output_of(target.name)
+        truth = contestants.truth("log", "test", contestants.columns("log", "test")[column])
+        truth = truth.take(~np.isnan(truth.label))
+        own = _of_label(scores | for_checks, output, truth.row)
+        predictions.write(out, predictions.of_label(number), truth, own)
+        for name in scores:
+            measures = evidence.measure(own[name], truth, shown if target.kind == "grade" else None)
+            is_mean = name in ("pre_ranker", *contestants.baselines) or "logloss" in measures
+            fit = evidence.fit_of(own[name], truth) if is_mean else {}
+            if goal.labels[1:]:
+                each = Quality.model_validate(evidence.figures(measures) | fit)
+                found[name].setdefault("labels", {})[target.name] = each
+            if not number:
+                measured[name] |= measures
+                found[name] |= fit
+        if not number:
+            constant = np.full(len(truth.label), target.mean)
+            loss = metrics.logloss(truth.label, constant, truth.weight) if truth.is_binary else None
+            result = result.but(test_positives=int(truth.classes.sum()), base_rate_logloss=loss)
+        if result.trained_on_test:
+            truth = contestants.truth(
+                "log", "validation", contestants.columns("log", "validation")[column]
+            )
+            truth = truth.take(~np.isnan(truth.label))
+            newest = {
+                "pre_ranker": contestants.measured.call_on(contestants.raw("log", "validation"))
+            }
+            name = predictions.of_label(number, "validation")
+            predictions.write(out, name, truth, _of_label(newest, output, truth.row))
+    return result
+
+
+def _of_label(
+    scores: Mapping[str, Outputs], output: str, rows: np.ndarray
+) -> dict[str, np.ndarray]:
+    """A model with a single score, such as a logged one, offers that for every label."""
+    return {name: own.get(output, own["score"])[rows] for name, own in scores.items()}
+
+
+def _on_lists(
+    result: Evaluation,
+    contestants: Contestants,
+    rows: Rows,
+    funnel: Funnel,
+    measured: dict[str, Measures],
+    found: Figures,
+    out: str,
+) -> Evaluation:
+    scores, for_checks = contestants.scores(rows)
+    if "ranker" not in scores:
+        return result
+    truth = contestants.truth(rows, "test", scores["ranker"]["score"])
+    statistics = contestants.prepared.statistics
+    lists = Lists(truth, funnel, (statistics.lists or statistics.splits)["train"].usual_list)
+    if not lists.count:
+        return result
+    own = _of_label(scores | for_checks, "score", truth.row)
+    predictions.write(out, predictions.LISTS, truth, own)
+    for name in scores.keys() - {"ranker"}:
+        measured[name] |= lists.measure(own[name])
+        found[name]["recall_curve"] = lists.curve(own[name])
+    recall, ndcg = (evidence.interval(measured["pre_ranker"][key]) for key in ("recall", "ndcg"))
+    recall = Recall(
+        value=recall.value,
+        low=max(0, recall.low),
+        high=min(1, recall.high),
+        passed=lists.passed,
+        shown=lists.shown,
+        candidates=funnel.candidates,
+        lists=lists.count,
+        random=lists.random,
+        shown_rows_only=True,
     )
-    store.save(evaluation, out)
+    return result.but(recall=recall, ndcg=ndcg)
 
 
-def _truth(encoded: str, split: str) -> evidence.Truth:
-    """Users and requests stand in for each other where the log has only one of them."""
-    rows = Batches(encoded, Encoding(fields=[]), split)
-    names = (batches.LABEL, batches.WEIGHT, batches.USER, batches.REQUEST)
-    label, weight, *found = (rows.column(name, MAX_ROWS) for name in names)
-    assert label is not None
-    groups = [own for own in found if own is not None] or [np.zeros(len(label), np.uint64)]
-    weight = np.ones(len(label)) if weight is None else weight
-    return evidence.Truth(label, weight, user=groups[0], request=groups[-1])
+def _sizes_and_times(
+    contestants: Contestants, model: str, rows: Rows, candidates: int
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    raw = contestants.raw(rows, "test")
+    models = {name: weights.weights_of(own) for name, own in contestants.baselines.items()}
+    for name, own in {
+        "pre_ranker": weights.read(f"{model}/{SAVED_MODEL}/{SOURCE}"),
+        **models,
+    }.items():
+        median, tail = (
+            speed.of_baseline(own, raw, candidates)
+            if name in models
+            else speed.of_export(contestants.served, raw, candidates)
+        )
+        arrays = [array for array in own.arrays.values() if array.ndim]
+        yield (
+            name,
+            {
+                "fields": len(own.encoding.fields),
+                "parameters": sum(array.size for array in arrays),
+                "size_bytes": sum(array.nbytes for array in arrays),
+                "scoring_ms": median,
+                "scoring_p99_ms": tail,
+            },
+        )
 
 
-def _scores(model: Ranker, encoded: str) -> np.ndarray:
-    test = Batches(encoded, model.encoding, "test")
-    logits = [model.logits(test.load(index)) for index in range(parts_for(test, MAX_ROWS))]
-    return metrics.sigmoid(np.concatenate(logits)[:MAX_ROWS])
-
-
-def _facts(model: Ranker, encoded: str) -> dict[str, float]:
-    arrays = model.arrays()
-    return {
-        "fields": len(model.encoding.fields),
-        "parameters": sum(array.size for array in arrays),
-        "size_bytes": sum(array.nbytes for array in arrays),
-        "scoring_ms": scoring_ms(model, Batches(encoded, model.encoding, "test").load(0)),
+def _with_models(result: Evaluation, measured: dict[str, Measures], found: Figures) -> Evaluation:
+    quality = {
+        name: Quality.model_validate(evidence.figures(measured[name]) | own)
+        for name, own in found.items()
+        if own or measured[name]
     }
+    return result.but(
+        pre_ranker=quality.pop("pre_ranker"),
+        ranker=quality.pop("ranker", None),
+        two_tower=quality.pop("two_tower", None),
+        logged={key.partition(".")[2]: own for key, own in quality.items()},
+        differences={name: own for name, own in evidence.differences(measured).items() if own},
+    )
+
+
+def _notes(
+    result: Evaluation, has_ranker_score: bool, expects_two_tower: bool, rows: int
+) -> Iterator[str]:
+    if has_ranker_score and result.ranker:
+        yield "The ranker's figures are those of its logged score."
+    if result.recall and result.recall.shown_rows_only:
+        yield (
+            "Recall is measured on shown rows only, which says little of what a pre-ranker passes "
+            "on. Give the ranker's whole lists as data.candidates."
+        )
+    if expects_two_tower and result.pre_ranker and not result.two_tower:
+        yield "There is no two-tower model, since it needs both user and item fields."
+    if rows > MAX_ROWS:
+        yield f"Figures are for a sample of {result.test_rows:,} test rows."

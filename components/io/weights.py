@@ -1,52 +1,45 @@
-"""Trained models and training checkpoints on disk."""
-
-import io
-from collections.abc import Callable, Sequence
+"""Trained models on disk: the encoding, the model's description, and its weights by name."""
 
 import numpy as np
-import pydantic
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
-from fscd.components.io import progress, store
-from fscd.models.model import Ranker
-from fscd.models.training.loop import Checkpoint
+from fscd.components.io import store
+from fscd.models.model import Model
 from fscd.models.training.warm_start import Weights
-from fscd.schemas.artifacts import ModelSpec, Round
-from fscd.schemas.cluster import Cluster
+from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
 
 _WEIGHTS = "weights.npz"
-_HISTORY = pydantic.TypeAdapter(list[Round])
 
 
-def _write_arrays(uri: str, **groups: Sequence[np.ndarray]) -> None:
-    arrays = {f"{name}/{i}": array for name, own in groups.items() for i, array in enumerate(own)}
-    with store.replacing(uri) as draft, open(draft, "wb") as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+def weights_of(model: Model) -> Weights:
+    return Weights(model.encoding, model.spec, model.arrays())
 
 
-def _read_arrays(uri: str, *groups: str) -> list[list[np.ndarray]]:
+def save(weights: Weights, folder: str) -> None:
+    store.save(weights.encoding, folder)
+    store.save(weights.spec, folder)
+    with store.replacing(f"{folder}/{_WEIGHTS}") as draft, open(draft, "wb") as file:
+        np.savez(file, **weights.arrays)  # type: ignore[arg-type]
+
+
+def read_arrays(uri: str) -> dict[str, np.ndarray]:
     with store.reader(uri) as file, np.load(file) as arrays:
-        return [[arrays[key] for key in arrays if key.startswith(f"{name}/")] for name in groups]
+        return dict(arrays)
 
 
-def save_model(model: Ranker, folder: str) -> None:
-    store.save(model.encoding, folder)
-    store.save(model.spec, folder)
-    _write_arrays(f"{folder}/{_WEIGHTS}", model=model.arrays())
+def read(folder: str) -> Weights:
+    """The model as it was stored. Building it may run the code that it names: see `runnable`."""
+    encoding, spec = store.load(Encoding, folder), store.load(ModelSpec, folder)
+    arrays = read_arrays(f"{folder}/{_WEIGHTS}")
+    if "model/0" in arrays:
+        arrays = _from_version_1(encoding, spec, list(arrays.values()))
+    return Weights(encoding, spec, arrays)
 
 
-def read_model(folder: str) -> Weights:
-    [arrays] = _read_arrays(f"{folder}/{_WEIGHTS}", "model")
-    return Weights(store.load(Encoding, folder), store.load(ModelSpec, folder), arrays)
-
-
-def load_model(folder: str, network: str | None = None) -> Ranker:
-    """Rebuilds a model. If it has a network of the user's own, only `network` may name the code."""
-    encoding, spec, arrays = read_model(folder)
+def runnable(folder: str, network: str | None = None) -> Weights:
+    """A stored model. If it has a network of the user's own, only `network` may name the code."""
+    encoding, spec, arrays = read(folder)
     if spec.architecture.is_own and not spec.two_tower:
         if not network:
             raise InputError(
@@ -54,54 +47,28 @@ def load_model(folder: str, network: str | None = None) -> Ranker:
                 "Name that function with --network, since a model's folder can't choose what runs."
             )
         spec = spec.but(architecture=spec.architecture.but(network=network))
-    model = Ranker(encoding, spec)
-    try:
-        model.assign(arrays)
-    except ValueError:
-        raise InputError(
-            f"The weights in {folder} don't fit {spec.architecture.network}."
-        ) from None
+    return Weights(encoding, spec, arrays)
+
+
+def load_model(folder: str, network: str | None = None) -> Model:
+    weights = runnable(folder, network)
+    model = Model(weights.encoding, weights.spec)
+    model.assign(weights.arrays)
     return model
 
 
-class FileJournal:
-    """Keeps one model's checkpoint and TensorBoard log. With several workers, the chief does."""
-
-    def __init__(self, name: str, checkpoints: str | None, out: str) -> None:
-        self._name = name
-        self._checkpoint = checkpoints and f"{checkpoints}/{name}.npz"
-        self._log = f"{out}/logs/{name}/events.out.tfevents.0.fscd"
-
-    def restore(self) -> Checkpoint:
-        if not self._checkpoint or not store.exists(self._checkpoint):
-            return Checkpoint()
-        [history], variables, best = _read_arrays(self._checkpoint, "history", "variables", "best")
-        rounds = _HISTORY.validate_json(history.item())
-        progress.say(f"{self._name}: going on from epoch {rounds[-1].epoch:.1f}")
-        self._write_log(rounds)
-        return Checkpoint(rounds, variables, best)
-
-    def record(self, history: list[Round], checkpoint: Callable[[], Checkpoint]) -> None:
-        last = history[-1]
-        progress.say(
-            f"{self._name}: epoch {last.epoch:.3g}, validation loss {last.validation_loss:.4f}"
-        )
-        self._write_log(history)
-        if self._checkpoint and Cluster.from_environment().rank == 0:
-            state, rounds = checkpoint(), [np.array(_HISTORY.dump_json(history))]
-            _write_arrays(
-                self._checkpoint, history=rounds, variables=state.variables, best=state.best
-            )
-
-    def _write_log(self, history: list[Round]) -> None:
-        """Writes the whole log, since an object store can't append."""
-        log = io.BytesIO()
-        records = RecordWriter(log)
-        records.write(Event(file_version="brain.Event:2").SerializeToString())
-        for entry in history:
-            scalars = {"loss/train": entry.train_loss, "loss/validation": entry.validation_loss}
-            if entry.keep_probabilities:
-                scalars["gates/expected_fields"] = sum(entry.keep_probabilities)
-            values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
-            records.write(Event(step=entry.step, summary=Summary(value=values)).SerializeToString())
-        store.write(self._log, log.getvalue())
+def _from_version_1(
+    encoding: Encoding, spec: ModelSpec, arrays: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Version 1 held one table for all fields, and then the network's weights, by position."""
+    (table, *network), names = arrays, encoding.names
+    tables = np.split(table, np.cumsum([field.size for field in encoding.fields])[:-1])
+    found = {f"embedding/{name}": own for name, own in zip(names, tables, strict=True)}
+    if spec.architecture.network != "mlp":
+        found |= {f"width/{name}": np.array(table.shape[1]) for name in names}
+        return found | {f"network/{number}": own for number, own in enumerate(network)}
+    (first, *kernels, last), biases = network[::2], network[1::2]
+    found |= {f"first/{n}": own for n, own in zip(names, np.split(first, len(names)), strict=True)}
+    found |= {f"hidden/{number}/kernel": own for number, own in enumerate(kernels, 1)}
+    found |= {f"hidden/{number}/bias": own for number, own in enumerate(biases[:-1])}
+    return found | {f"head/{spec.goal.heads[0]}": np.append(last[:, 0], biases[-1])}

@@ -1,11 +1,12 @@
 """What a model must pass to go live. A figure fails only when it is off by more than chance."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from fscd.components.evaluation.evidence import Truth, measure
+from fscd.components.evaluation.evidence import Lists, Measures, Truth, measure
+from fscd.models import metrics
 from fscd.models.estimate import Estimate, units
 from fscd.schemas.artifacts import Rates
 from fscd.schemas.config.data import TimeSplit
@@ -18,7 +19,11 @@ LEVEL, SIGMAS = 0.995, 2.8
 _MIN_EXPECTED = 30  # A share of fewer rows than this is too noisy to judge.
 _MIN_ROWS, _MIN_OF_A_CLASS, _PLENTY_OF_A_CLASS = 100, 10, 100
 _USEFUL_GAUC = 0.55
-_ORDERS = {"auc": "AUC", "gauc": "GAUC"}
+_MIN_LISTS = 5
+_TITLES = {"recall": "recall", "gauc": "GAUC", "auc": "AUC"}
+
+Ruler = Callable[[np.ndarray], Measures]
+"""Measures any scores of some fixed rows: against a label, or against the ranker's order."""
 
 
 def finite(measured: Evaluation) -> Check:
@@ -27,11 +32,9 @@ def finite(measured: Evaluation) -> Check:
     return Check(name=FINITE, passed=passed, detail=detail)
 
 
-def test_size(
-    measured: Evaluation, data: DataSummary, split: TimeSplit | None, serving: Serving
-) -> Check:
+def test_size(truth: Truth, data: DataSummary, split: TimeSplit | None, serving: Serving) -> Check:
     """On too few rows anything is within chance, so the other checks would all pass."""
-    rows, clicks = measured.test_rows, measured.test_positives
+    rows, clicks = len(truth.label), int(truth.classes.sum())
     rarer, detail = min(clicks, rows - clicks), f"{rows:,} test rows have {clicks:,} clicks"
     passed = rarer >= _MIN_OF_A_CLASS
     if split:
@@ -43,18 +46,50 @@ def test_size(
     return Check(name="test size", passed=passed, detail=detail)
 
 
-def beats_the_base_rate(measured: Evaluation) -> Check:
-    quality = measured.pre_ranker
-    assert quality and quality.logloss is not None
-    clicks, others = measured.test_positives, measured.test_rows - measured.test_positives
+def beats_the_base_rate(truth: Truth, score: np.ndarray, mean: float) -> Check:
+    """`mean` is the label's in the training split."""
+    clicks, others = int(truth.classes.sum()), int((1 - truth.classes).sum())
     chance = 0.5 + 2 * math.sqrt((clicks + others + 1) / (12 * max(1, clicks * others)))
-    most = measured.base_rate_logloss + quality.errors["logloss"]
+    auc = metrics.auc(truth.classes, score, truth.weight).value
+    name = "log loss" if truth.is_binary else "squared error"
+    loss = metrics.cross_entropy if truth.is_binary else lambda y, own: (y - own) ** 2
+    ours, constant = (
+        Estimate.of_mean(loss(truth.label, own), truth.weight, units(truth.request))
+        for own in (score, np.full(len(score), mean))
+    )
     return Check(
         name="beats the base rate",
-        passed=quality.logloss < most and quality.auc > chance,
-        detail=f"log loss is {quality.logloss:.4f} against the base rate's "
-        f"{measured.base_rate_logloss:.4f}, and AUC {quality.auc:.4f} "
-        f"where chance reaches {chance:.4f} with {clicks:,} test clicks",
+        passed=bool((ours - constant).interval()[0] < 0 and auc > chance),
+        detail=f"{name} is {ours.value:.4f} against the base rate's {constant.value:.4f}, and AUC "
+        f"{auc:.4f} where chance reaches {chance:.4f} with {clicks:,} test clicks",
+    )
+
+
+def recall(lists: Lists, score: np.ndarray) -> Check:
+    found, (passed, shown) = lists.measure(score)["recall"], (lists.passed, lists.shown)
+    detail = f"{found.value:.1%} of the ranker's top {shown} are in the top {passed}"
+    if lists.count < _MIN_LISTS:
+        return Check(
+            name="recall",
+            passed=False,
+            detail=f"{detail}, but {lists.count} test lists are too few to judge by",
+        )
+    random = f"a random order passes {lists.random:.1%}"
+    return Check(
+        name="recall", passed=found.interval()[0] > lists.random, detail=f"{detail}, and {random}"
+    )
+
+
+def beats(title: str, ruler: Ruler, score: np.ndarray, other: np.ndarray) -> Check:
+    """The bar is higher than for the live model: the gain must be beyond chance."""
+    ours, theirs = ruler(score), ruler(other)
+    metric = next(own for own in _TITLES if own in ours)
+    low, high = (ours[metric] - theirs[metric]).interval()
+    return Check(
+        name=f"beats {title}",
+        passed=low > 0,
+        detail=f"{_TITLES[metric]} is {ours[metric].value:.4f} against {theirs[metric].value:.4f}, "
+        f"a gain of {low:+.4f} to {high:+.4f} (serving.beat)",
     )
 
 
@@ -74,7 +109,7 @@ def order(truth: Truth, score: np.ndarray) -> Check:
 def calibration(
     truth: Truth, score: np.ndarray, serving: Serving, name: str = "calibration"
 ) -> Check:
-    rate = np.average(truth.label, weights=truth.weight)
+    rate = np.average(truth.label, weights=truth.weight) or 1e-12
     excess = Estimate.of_mean(score - truth.label, truth.weight, units(truth.request))
     (low, high), margin = excess.interval(LEVEL), serving.calibration_margin
     return Check(
@@ -85,18 +120,22 @@ def calibration(
     )
 
 
+def on_labels(truth: Truth) -> Ruler:
+    return lambda score: measure(score, truth.by_request())
+
+
 def no_worse(
-    name: str, truth: Truth, score: np.ndarray, other: np.ndarray, margin: float, whose: str
+    name: str, ruler: Ruler, score: np.ndarray, other: np.ndarray, margin: float, whose: str
 ) -> Check:
-    """Compares two models' scores of the same rows, pooled and within requests."""
-    ours, theirs = (measure(own, truth.by_request()) for own in (score, other))
+    """Compares two models' scores of the same rows."""
+    ours, theirs = ruler(score), ruler(other)
     passed, told = True, []
-    for metric in (metric for metric in _ORDERS if metric in ours):
+    for metric in (metric for metric in ("recall", "auc", "gauc") if metric in ours):
         gap = ours[metric] - theirs[metric]
-        if len(gap.influence) >= _MIN_OF_A_CLASS:
+        if len(gap.influence) >= (_MIN_LISTS if metric == "recall" else _MIN_OF_A_CLASS):
             passed &= gap.interval(LEVEL)[1] >= -margin
             told.append(
-                f"{_ORDERS[metric]} is {ours[metric].value:.4f} against {theirs[metric].value:.4f}"
+                f"{_TITLES[metric]} is {ours[metric].value:.4f} against {theirs[metric].value:.4f}"
             )
     detail = f"{' and '.join(told)} {whose} (it may be {margin:.3g} lower, beyond chance)"
     return Check(name=name, passed=passed if told else None, detail=detail)

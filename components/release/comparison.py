@@ -5,26 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fscd.components.evaluation import predictions
 from fscd.components.io import store
-from fscd.components.io.examples import TIME, read_split
+from fscd.components.io.examples import TIME
 from fscd.components.release import checks
 from fscd.components.release.registry import Version
+from fscd.components.release.yardsticks import Yardstick, yardsticks
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.config.deployment import Serving
 from fscd.schemas.errors import InputError, listing
-from fscd.schemas.results import Check, DataSummary, Quality
+from fscd.schemas.results import Check, DataSummary, Evaluation, Metrics
 
 NAME = "against the live model"
 
 _TRADED_SHARE = 0.2
-"""Another field list, or another log, may cost this share of the live model's AUC above 0.5."""
+"""Other fields, or another log, may cost this share of what the live model has over chance."""
 
 
 class Challenger(NamedTuple):
     """A model that would replace the live one, and the folders of its test rows if they remain."""
 
-    quality: Quality
+    measured: Evaluation
     data: DataSummary
     examples: str | None
     evaluation: str | None
@@ -36,52 +36,80 @@ class _UnpairedError(Exception):
 
 def against_live(new: Challenger, live: Version, serving: Serving) -> Check:
     record = live.metrics()
-    assert record.pre_ranker
-    traded = max(serving.auc_margin, _TRADED_SHARE * (record.pre_ranker.auc - 0.5))
-    same_fields = set(record.data.rates) == set(new.data.rates)
     try:
-        return _paired(new, live, record.data, serving.auc_margin if same_fields else traded)
+        return checks.together(NAME, _paired(new, live, record, serving))
     except _UnpairedError as why:
-        ours, theirs = new.quality, record.pre_ranker
-        passed = all(
-            getattr(theirs, metric) - getattr(ours, metric)
-            <= traded + checks.SIGMAS * math.hypot(ours.errors[metric], theirs.errors[metric])
-            for metric in {"auc", "gauc"} & ours.errors.keys() & theirs.errors.keys()
+        return _by_records(
+            new.measured, record, f"for {live}, each on its own test rows, since {why}", serving
         )
-        detail = f"AUC is {ours.auc:.4f} against {theirs.auc:.4f}"
-        if ours.gauc is not None and theirs.gauc is not None:
-            detail += f" and GAUC is {ours.gauc:.4f} against {theirs.gauc:.4f}"
-        detail += f" for {live}, each on its own test rows, since {why}"
-        allowed = f"(it may be {traded:.3g} lower, beyond chance)"
-        return Check(name=NAME, passed=passed, detail=f"{detail} {allowed}")
 
 
-def _paired(new: Challenger, live: Version, before: DataSummary, margin: float) -> Check:
+def _traded(record: Evaluation, by_recall: bool, serving: Serving) -> float:
+    assert record.pre_ranker
+    if by_recall:
+        lift = record.recall.value - record.recall.random if record.recall else 0
+        return max(serving.recall_margin, _TRADED_SHARE * lift)
+    return max(serving.auc_margin, _TRADED_SHARE * ((record.pre_ranker.auc or 0) - 0.5))
+
+
+def _by_records(new: Evaluation, old: Evaluation, whose: str, serving: Serving) -> Check:
+    ours, theirs = new.pre_ranker, old.pre_ranker
+    assert ours and theirs
+    sizes = [own.recall and (own.recall.passed, own.recall.shown) for own in (new, old)]
+    by_recall = bool(new.goal.passed and old.goal.passed and sizes[0] and sizes[0] == sizes[1])
+    wanted = {"recall": "recall"} if by_recall else {"auc": "AUC", "gauc": "GAUC"}
+    margin, passed, told = _traded(old, by_recall, serving), True, []
+    for metric in (own for own in wanted if own in ours.errors and own in theirs.errors):
+        one, other = getattr(ours, metric), getattr(theirs, metric)
+        chance = checks.SIGMAS * math.hypot(ours.errors[metric], theirs.errors[metric])
+        passed &= other - one <= margin + chance
+        told.append(f"{wanted[metric]} is {one:.4f} against {other:.4f}")
+    if not told:
+        return Check(name=NAME, passed=None, detail=f"no figure can be compared {whose}")
+    detail = f"{' and '.join(told)} {whose} (it may be {margin:.3g} lower, beyond chance)"
+    return Check(name=NAME, passed=passed, detail=detail)
+
+
+def _paired(new: Challenger, live: Version, record: Metrics, serving: Serving) -> dict[str, Check]:
     if not (new.examples and new.evaluation):
         raise _UnpairedError("the run's work folder is not at hand")
-    if new.data.split_key != before.split_key:
+    if new.data.split_key != record.data.split_key:
         raise _UnpairedError("the logs are split differently")
-    needed = {field.name for field in live.inputs().all_fields}
-    if absent := needed - set(store.load(Examples, new.examples).columns):
+    described = store.load(Examples, new.examples)
+    if absent := {field.name for field in live.inputs().all_fields} - set(described.columns):
         raise _UnpairedError(f"the log lacks its inputs {listing(sorted(absent))}")
-    truth, scores = predictions.read(new.evaluation)
-    size = len(truth.label)
-    fresh = np.full(size, not before.trained_on_test)
-    if before.trained_until is not None:
-        times = [part[TIME].to_numpy() for part in read_split(new.examples, "test", [TIME], size)]
-        fresh = np.concatenate(times) > before.trained_until
-    # A few late rows would leave the comparison blind.
-    if fresh.mean() < 0.1 or len(set(truth.label[fresh])) < 2:
+    if record.data.trained_on_test and record.data.trained_until is None:
         raise _UnpairedError("it trained on the test rows")
 
-    from fscd.components.serving.inference import (
-        Served,  # TensorFlow is slow to import, and rarely needed.
-    )
+    # TensorFlow is slow to import, and a first version doesn't need it here.
+    from fscd.components.serving.inference import RawRows, Served
 
+    def compare(stick: Yardstick) -> Check:
+        test = (described.splits if stick.label else described.lists)["test"]
+        rows, place = (
+            RawRows(str(new.examples), test.parts, stick.truth.row[-1] + 1),
+            stick.truth.row,
+        )
+        fresh = np.ones(len(place), bool)
+        if record.data.trained_until is not None:
+            times = np.concatenate([part[TIME].to_numpy() for part in rows.stored([TIME])])
+            fresh = times[place] > record.data.trained_until
+        # A few late rows would leave the comparison blind.
+        if fresh.mean() < 0.1 or len(set(stick.truth.label[fresh])) < 2:
+            raise _UnpairedError("it trained on the test rows")
+        output = new.measured.goal.output_of(stick.label) if stick.label else "score"
+        outputs = served.call_on(rows)
+        if set(record.data.rates) != set(new.data.rates):
+            stick = stick._replace(margin=_traded(record, stick.label is None, serving))
+        whose = f"for {live}, on {fresh.sum():,} rows new to both"
+        old = outputs.get(output, outputs["score"])[place][fresh]
+        return stick.take(fresh).no_worse("pre_ranker", old, whose)
+
+    sticks = [own for own in yardsticks(new.evaluation, new.measured, serving) if own.decides]
     try:
-        old = Served(live.folder).call_on_split(new.examples, "test", size)["score"]
+        served = Served(live.folder)
+        return {
+            f"for {own.label}, " * bool(sticks[1:] and own.label): compare(own) for own in sticks
+        }
     except InputError as error:
         raise _UnpairedError(f"it can't score the log: {error}") from None
-    whose = f"for {live}, on {fresh.sum():,} rows new to both"
-    ours = scores["pre_ranker"][fresh]
-    return checks.no_worse(NAME, truth.take(fresh), ours, old[fresh], margin, whose)

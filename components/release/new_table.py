@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.weights import load_model
+from fscd.components.io.weights import runnable
 from fscd.components.io.wire import all_to_wire
 from fscd.components.release import checks
 from fscd.components.release.registry import Version
-from fscd.components.serving.catalogue import read_table, rebuild
 from fscd.components.serving.inference import Served
+from fscd.components.serving.item_table import read_table, rebuild
 from fscd.schemas.artifacts import SOURCE
 from fscd.schemas.config.deployment import Serving
 from fscd.schemas.results import Check
@@ -25,7 +25,7 @@ def build_and_check(
     """Exports the live model with this table into `out`, and returns the table's checks."""
     old = Served(live.folder)
     rebuild(
-        load_model(f"{live.folder}/{SOURCE}", network),
+        runnable(f"{live.folder}/{SOURCE}", network),
         old.inputs,
         read_table(table, old.inputs),
         out,

@@ -16,8 +16,18 @@ from fscd.components.release.registry import Registry, Version
 from fscd.components.release.summary import summarize
 from fscd.components.report import changes
 from fscd.components.report import page as report
-from fscd.schemas.artifacts import EXTRA, SAVED_MODEL, Examples, Gates, Inputs, Statistics
+from fscd.schemas.artifacts import (
+    EXTRA,
+    SAVED_MODEL,
+    SOURCE,
+    Examples,
+    Gates,
+    Inputs,
+    ModelSpec,
+    Statistics,
+)
 from fscd.schemas.config.deployment import Serving
+from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import RejectedError
 from fscd.schemas.results import Blessing, Evaluation, Lineage, Metrics, Release
 from fscd.schemas.selection import Selection
@@ -43,7 +53,10 @@ def run(
     started, saved_model = time.monotonic(), f"{model}/{SAVED_MODEL}"
     seconds = seconds_before([examples, encoded, gated, selection, model, evaluation, blessing])
     output_folder.refuse_to_overwrite(output)
-    chosen, verdict = store.load(Selection, selection), store.load(Blessing, blessing)
+    chosen, verdict = (
+        _as_trained(store.load(Selection, selection), saved_model),
+        store.load(Blessing, blessing),
+    )
     measured, statistics = store.load(Evaluation, evaluation), store.load(Statistics, encoded)
     described, inputs = store.load(Examples, examples), store.load(Inputs, f"{saved_model}/{EXTRA}")
     release = Release(model=bundles.model_id(saved_model), name=serving.name, keep=serving.keep)
@@ -101,6 +114,15 @@ def run(
         store.save(metrics.but(saved_model=place), output)
         output_folder.drop_held(output, but=place)
         watched.prune(serving.keep)
+
+
+def _as_trained(chosen: Selection, model: str) -> Selection:
+    """The selection with the network and the widths that the FineTuner chose."""
+    widths = {f.name: f.width for f in store.load(Encoding, f"{model}/{SOURCE}").fields}
+    fields = [field.but(width=widths.get(field.name, field.width)) for field in chosen.fields]
+    return chosen.but(
+        network=store.load(ModelSpec, f"{model}/{SOURCE}").architecture, fields=fields
+    )
 
 
 def _status(verdict: Blessing, live: Version | None, release: Release) -> Status:

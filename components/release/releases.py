@@ -55,11 +55,8 @@ def _against_live(model: str, metrics: Metrics, live: Version) -> Check:
         folders = (posixpath.join(output, path) for output in outputs if path)
         return next((own for own in folders if store.exists(f"{own}/{Manifest.FILE}")), None)
 
-    assert metrics.pre_ranker
     rows = map(in_the_run, (metrics.lineage.examples, metrics.lineage.evaluation))
-    return against_live(
-        Challenger(metrics.pre_ranker, metrics.data, *rows), live, _serving(metrics)
-    )
+    return against_live(Challenger(metrics, metrics.data, *rows), live, _serving(metrics))
 
 
 def _serving(metrics: Metrics) -> Serving:

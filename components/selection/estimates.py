@@ -1,54 +1,38 @@
 """Estimates how well any field set would do, on validation rows, without retraining for it."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
+from fscd.components.evaluation.evidence import Lists, Truth
 from fscd.components.io import progress
-from fscd.components.io.batches import Batches
+from fscd.components.io.batches import Layout, Prepared
 from fscd.components.selection.limits import Limits
 from fscd.components.selection.search import FieldSet
 from fscd.models import metrics
-from fscd.models.batch import Stream, sample, shuffled
-from fscd.models.model import Ranker
-from fscd.models.subsets import Masks, SubsetScorer
+from fscd.models.batch import Batch
+from fscd.models.estimate import Estimate
+from fscd.models.model import Model
+from fscd.models.objectives.order import X
+from fscd.models.training.feed import Stream, sample, shuffled
 from fscd.models.training.loop import advance
-from fscd.models.training.stepper import Stepper
-from fscd.schemas.artifacts import Gates, ModelSpec, Statistics
+from fscd.models.training.stepper import Lesson, Stepper
+from fscd.models.training.subsets import Masks, SubsetScorer
+from fscd.schemas.artifacts import ModelSpec
+from fscd.schemas.config.funnel import Funnel
 from fscd.schemas.config.learning import Architecture, Training
-from fscd.schemas.encoding import Encoding
+from fscd.schemas.labels import ORDER
 
-_SHORTLIST = 32
+ROW = "fscd:row"
+"""Numbers the rows of a sample among its labels, so that the number goes wherever the row does."""
+
 _MASKS = 2048
 _HIDDEN = [64, 32]
 _VALIDATION_ROWS = 500_000
 _VALIDATION_CELLS = 2**25
 _ROWS_PER_CLASS = 16_384
-_SCHEDULE = [(1.0, 4), (0.3, 2), (0.1, 1)]  # Pace, and for how many epochs.
-_STEPS_PER_EPOCH = (64, 1000)
-
-
-def shortlist(
-    gates: Gates, statistics: Statistics, limits: Limits, chosen: Sequence[str]
-) -> list[str]:
-    """The fields worth a closer look: the chosen ones, then the best by several measures.
-
-    The gates close on a field that a better one covers. A tight budget may need just that field,
-    so it also counts what a field tells alone, with and without its cost.
-    """
-    score, costs = dict(zip(gates.names, gates.scores, strict=True)), gates.costs.in_units()
-    names = sorted(set(gates.names) - limits.drop, key=lambda name: (-score[name], name))
-    signal = {name: statistics.fields[name].signal for name in names}
-    by_signal = sorted(names, key=lambda name: -signal[name])
-    by_value = sorted(names, key=lambda name: -signal[name] / max(costs.of([name]), 1e-6))
-    orderer = [
-        name for name in by_signal if name in limits.orderers and limits.fits({*limits.keep, name})
-    ]
-    merged = itertools.chain(
-        chosen, orderer[:2], *zip(names[::2], names[1::2], by_value, by_signal, strict=False), names
-    )
-    return list(dict.fromkeys(merged))[: max(_SHORTLIST, len(chosen) + _SHORTLIST // 2)]
+_SCHEDULE = [(1.0, 4), (0.3, 2), (0.1, 1)]  # A factor on the learning rates, and its epochs.
+_STEPS_PER_EPOCH = (int(X.get("steps", 64)), 1000)
 
 
 def _masks(names: Sequence[str], chosen: Sequence[str], limits: Limits, seed: int) -> np.ndarray:
@@ -60,64 +44,103 @@ def _masks(names: Sequence[str], chosen: Sequence[str], limits: Limits, seed: in
     budgets = np.where(random.random(_MASKS) < 0.7, near, anywhere)
     favour = [1.5 * (name in chosen) + 9 * (name in limits.keep) for name in names]
     order = np.argsort(-(np.array(favour) + random.gumbel(size=(_MASKS, len(names)))), axis=1)
-    masks = np.zeros((_MASKS, len(names)), bool)
-    np.put_along_axis(masks, order, own[order].cumsum(axis=1) <= budgets[:, None], axis=1)
+    # A field that is past the budget is passed over, so that cheaper ones can still fill it.
+    masks, spent = np.zeros((_MASKS, len(names)), bool), np.zeros(_MASKS)
+    for field in order.T:
+        fits = masks[np.arange(_MASKS), field] = spent + own[field] <= budgets
+        spent += fits * own[field]
     return masks
 
 
 class Estimates:
-    """A small network, trained on the shortlist under random masks, and the rows that it scores."""
+    """A small network, trained on some fields under random masks, and the rows that it scores.
+
+    Attributes:
+        rows: A sample of the validation split. It is the same whatever the fields and the seed.
+    """
 
     def __init__(
         self,
-        encoded: str,
-        encoding: Encoding,
+        prepared: Prepared,
+        names: Sequence[str],
         chosen: Sequence[str],
         limits: Limits,
-        base_rate: float,
         architecture: Architecture,
         training: Training,
+        funnel: Funnel,
         seed: int,
     ) -> None:
-        progress.say(f"learning to score subsets of {len(encoding.fields)} fields")
-        spec = ModelSpec(architecture=architecture.but(network="mlp", hidden=_HIDDEN))
-        model = Ranker(
+        progress.say(f"learning to score subsets of {len(names)} fields")
+        goal, encoding = (
+            prepared.statistics.goal(training, funnel).for_selection(),
+            prepared.encoding.only(names),
+        )
+        spec = ModelSpec(architecture=architecture.but(network="mlp", hidden=_HIDDEN), goal=goal)
+        model = Model(
             encoding, spec, seed, Masks(_masks(encoding.names, chosen, limits, seed), seed)
         )
-        model.start_at(base_rate)
-        train = Batches(encoded, encoding, "train")
-        stepper = Stepper(model, training, sum(train.sizes))
+        train = prepared.feed(model, "lists" if goal.passed else "log", "train")
+        stepper = Stepper(model, training, [Lesson(train)], sum(train.sizes))
         passes = min(1, training.max_epochs / sum(epochs for _, epochs in _SCHEDULE))
         epoch = int(np.clip(passes * sum(train.sizes) // stepper.batch_size, *_STEPS_PER_EPOCH))
-        stream = Stream(shuffled(train, seed))
-        for pace, epochs in _SCHEDULE:
-            stepper.pace.assign(pace)
+        stream = Stream(train, seed)
+        for factor, epochs in _SCHEDULE:
+            stepper.rate_factor.assign(factor)
             advance(stepper, [stream], epochs * epoch)
 
-        most = min(_VALIDATION_ROWS, _VALIDATION_CELLS // len(limits.costs.own))
-        rows = sample(Batches(encoded, encoding, "validation"), most)
-        self.index, boost = _thinned(rows.label, seed)
-        """Which of the first validation rows are scored."""
-        rows = rows.take(self.index)
-        self.label, self.weight = rows.label, (rows.weight * boost).astype(np.float32)
-        self._scorer = SubsetScorer(model, rows)
-        self.anchor, self.logits = self._scorer.anchor, self._scorer.logits
-
-    def loss(self, names: FieldSet) -> float:
-        logits = self.logits(names)
-        per_row = np.log1p(np.exp(-np.abs(logits))) + np.maximum(logits, 0) - logits * self.label
-        return float(np.average(per_row.astype(np.float64), weights=self.weight))
-
-    def auc(self, names: FieldSet) -> float:
-        return float(
-            np.nan_to_num(metrics.auc(self.label, self.logits(names), self.weight), nan=0.5)
+        self.rows = validation_sample(prepared, model)
+        self.objective, self._scorer = model.objective, SubsetScorer(model, self.rows)
+        self.anchor, self._total = self._scorer.anchor, float(self.rows.weight.sum())
+        self._funnel, self._usual = (
+            funnel,
+            (prepared.statistics.lists or prepared.statistics.splits)["train"].usual_list,
         )
 
+    def outputs(self, names: FieldSet) -> np.ndarray:
+        return self._scorer(names)[0]
 
-def _thinned(label: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """A sample of each class, and weights that make up for it. Rare clicks are all kept."""
-    rate = np.minimum(1, _ROWS_PER_CLASS / np.bincount(label.astype(int)).clip(1))[
-        label.astype(int)
-    ]
-    index = np.flatnonzero(np.random.default_rng(seed).random(len(label)) < rate)
-    return index, 1 / rate[index]
+    def loss(self, names: FieldSet) -> float:
+        return float(self._scorer(names)[1].sum(dtype=np.float64)) / self._total
+
+    def estimate(self, names: FieldSet) -> Estimate:
+        """The loss, with what is needed to tell a difference from chance."""
+        rows = self.rows
+        return Estimate.of_mean(
+            self._scorer(names)[1] / rows.weight, rows.weight.astype(float), rows.request
+        )
+
+    def figures(self, names: FieldSet) -> dict[str, float]:
+        """Recall if the rows are lists, or else the main label's AUC."""
+        rows, score = self.rows, self.outputs(names)[:, 0]
+        label, group = rows.labels[self.objective.goal.heads[0]], rows.request + np.uint64(1)
+        truth = Truth(label, rows.weight, group, group, np.arange(rows.size))
+        if ORDER in rows.labels:
+            # Long lists are in pieces here, and each piece is a sample of its list.
+            passed, shown = self._funnel.sizes(self._usual)
+            whole = self._funnel.candidates or max(round(self._usual), passed)
+            lists = Lists(truth, Funnel(candidates=whole, passed=passed, shown=shown), self._usual)
+            return {"estimated_recall": lists.measure(score)["recall"].value} if lists.count else {}
+        present = truth.take(~np.isnan(label))
+        auc = metrics.auc(present.classes, score[present.row], present.weight).value
+        return {"estimated_auc": float(np.nan_to_num(auc, nan=0.5))}
+
+
+def validation_sample(prepared: Prepared, layout: Layout | Model) -> Batch:
+    """About as many rows of requests with a label above 0 as of others, with weights to match."""
+    most = min(_VALIDATION_ROWS, _VALIDATION_CELLS // prepared.encoding.cells_per_row)
+    rows = sample(
+        prepared.feed(layout, "lists" if layout.goal.passed else "log", *judged_splits(prepared, layout.goal)), most
+    )
+    random = np.random.default_rng(0)
+    rows = shuffled(rows._replace(labels=rows.labels | {ROW: np.arange(rows.size)}), random)
+    rate = np.full(rows.size, min(1, 2 * _ROWS_PER_CLASS / rows.size))
+    if ORDER not in rows.labels:
+        rarest = min((own > 0 for name, own in rows.labels.items() if name != ROW), key=np.sum)
+        kind = (np.bincount(rows.request, rarest) > 0).astype(int)[rows.request]
+        rate = np.minimum(1, _ROWS_PER_CLASS / np.bincount(kind).clip(1))[kind]
+    kept = np.flatnonzero(random.random(rows.request[-1] + 1)[rows.request] < rate)
+    return rows._replace(weight=(rows.weight / rate).astype(np.float32)).take(kept)
+
+
+def judged_splits(prepared: Prepared, goal) -> list[str]:
+    return ["validation", "train"] if X.get("both") else ["validation"]

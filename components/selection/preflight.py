@@ -1,11 +1,14 @@
-"""Preflight: refuses a `select` that can't be met, before any time goes into training.
+"""Preflight: refuses limits that can't be met and a network that can't work, before any training.
 
 Training waits for this step but takes nothing from it, so a new budget retrains nothing.
 """
 
 from fscd.components.io import store
+from fscd.components.selection.latency import Clock
 from fscd.components.selection.limits import Limits
-from fscd.schemas.artifacts import Statistics
+from fscd.schemas.artifacts import ModelSpec, Statistics
+from fscd.schemas.config.funnel import Funnel
+from fscd.schemas.config.learning import Architecture, Training
 from fscd.schemas.cost import Pricing, price
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.fields import Declared
@@ -18,8 +21,19 @@ def run(
     select: Select,
     declared: dict[str, Declared],
     pricing: Pricing,
-    width: int,
+    stored: list[str],
+    architecture: Architecture,
+    training: Training,
+    funnel: Funnel,
 ) -> None:
-    encoding = store.load(Encoding, encoded)
-    costs = price(encoding.fields, declared, pricing, width)
-    Limits(select, costs, encoding, store.load(Statistics, encoded))
+    encoding, statistics = store.load(Encoding, encoded), store.load(Statistics, encoded)
+    costs = price(encoding.fields, declared, pricing, architecture.embedding_width, funnel.timed)
+    clock = Clock(costs, encoding, stored, pricing.time_scale)
+    limits = Limits(select, costs, encoding, statistics, clock, architecture)
+    if architecture.is_own:
+        from fscd.models.model import Model
+
+        # The pre-ranker will have fewer fields, and may have more heads, than the gated model.
+        spec = ModelSpec(architecture=architecture, goal=statistics.goal(training, funnel))
+        for names in (encoding.names, [*limits.keep, min(limits.ordering), *encoding.names[:1]]):
+            Model(encoding.only(names), spec)

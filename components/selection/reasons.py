@@ -1,88 +1,82 @@
-"""Says why a field was dropped, from what the selected fields leave unexplained."""
+"""Gives each field a figure for what it adds to the kept ones, and a verdict in words."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-
-from fscd.components.io.batches import Batches
-from fscd.components.selection.estimates import Estimates
+from fscd.components.selection.choice import Choice
 from fscd.components.selection.search import FieldSet
-from fscd.models import metrics
-from fscd.models.batch import sample
-from fscd.schemas.artifacts import Statistics
-from fscd.schemas.encoding import Encoding
+from fscd.schemas.errors import listing
 
-Verdict = Literal["little signal", "covered", "too dear"]
+NOTABLE = 1e-3
+"""A smaller share of the loss is not worth a word."""
 
-_NOTABLE = 1e-3  # A share of the log loss.
-_PRIOR = 5.0
+_SIGMAS = 3
+_LIMITS = {"top_k": "select.top_k", "budget": "the budget", "latency": "the latency"}
 
 
 class Reasons:
-    """Judges a shortlisted field as the search did, and any other by a score test on residuals."""
+    """A shortlisted field is judged as the search judged it, and any other by `residual` gains."""
 
     def __init__(
         self,
-        encoded: str,
-        encoding: Encoding,
-        statistics: Statistics,
-        estimates: Estimates,
-        selected: FieldSet,
-        shortlist: Sequence[str],
+        choice: Choice,
+        chosen: FieldSet,
+        alone: Mapping[str, tuple[float, bool]],
+        residual: Mapping[str, tuple[float, bool]],
     ) -> None:
-        self.statistics, self.estimates = statistics, estimates
-        self.selected, self.shortlist = selected, shortlist
-        rows = sample(Batches(encoded, encoding, "validation"), estimates.index[-1] + 1)
-        rows = rows.take(estimates.index)
-        # A multi field is judged by its first value.
-        starts = np.cumsum(rows.bag_sizes).reshape(rows.bag_sizes.shape) - rows.bag_sizes
-        ids = np.hstack([rows.ids, rows.bag_ids[starts]]).T
-        self.ids = {
-            name: np.unique(column, return_inverse=True)[1]
-            for name, column in zip(encoding.names, ids, strict=True)
-        }
-        estimates.anchor(selected)
-        self.loss = estimates.loss(selected)
-        self.score = metrics.sigmoid(estimates.logits(selected))
+        self._choice, self._chosen, self._alone, self._residual = choice, chosen, alone, residual
+        self._stand_ins = {name: choice.stand_ins(chosen, name) for name in sorted(chosen)}
+        choice.estimates.anchor(chosen)
+        self._loss = choice.estimates.estimate(chosen)
 
-    def explain(self, name: str) -> tuple[Verdict, str]:
-        gain = (self._estimated_gain if name in self.shortlist else self._residual_gain)(name)
-        if (share := gain / self.loss) > _NOTABLE:
-            return "too dear", f"useful but too dear: it would cut log loss by about {share:.1%}"
-        if self.statistics.fields[name].signal > _NOTABLE:
-            return "covered", f"covered by {self._cover(name)}"
-        return "little signal", "little signal"
+    def _gain(self, name: str) -> tuple[float | None, bool]:
+        """The share of the loss that a field saves, and whether that is notable and no chance."""
+        if name in self._choice.search.candidates:
+            gap = self._choice.estimates.estimate(self._chosen ^ {name}) - self._loss
+            saved = gap.value if name in self._chosen else -gap.value
+            is_real = saved > _SIGMAS * gap.error
+        elif name in self._residual:
+            saved, is_real = self._residual[name]
+        else:
+            return None, False
+        share = max(0.0, saved / self._loss.value)
+        return round(share, 6), is_real and share > NOTABLE
 
-    def _residual_gain(self, name: str) -> float:
-        """The loss that an offset for each id would save, or 0 if chance can explain it."""
-        weight, ids = self.estimates.weight, self.ids[name]
-        residual = weight * (self.estimates.label - self.score)
-        residual -= weight * residual.sum() / weight.sum()
-        first, second, fourth = (np.bincount(ids, residual**power) for power in (1, 2, 4))
-        curvature = np.bincount(ids, weight * self.score * (1 - self.score)) + _PRIOR
-        found = np.sum((first**2 - second) / curvature)
-        chance = np.sqrt(2 * np.sum(np.maximum(second**2 - fourth, 0) / curvature**2))
-        return found / (2 * weight.sum()) if found > 5 * chance else 0.0
+    def of(self, name: str) -> dict[str, Any]:
+        """The keys of a `Ranked` that give the verdict."""
+        limits, (gain, is_notable) = self._choice.limits, self._gain(name)
+        if name in self._chosen:
+            others = self._stand_ins[name]
+            verdict = "forced in" if name in limits.keep else "kept"
+            reason = "in select.keep" if name in limits.keep else _kept(others)
+            found = {"verdict": verdict, "reason": reason, "firm": others == []}
+            return found | {"gain": gain, "stand_ins": others or []}
+        limit = limits.broken_by(self._chosen | {name})
+        replaces = [kept for kept, others in self._stand_ins.items() if name in (others or [])]
+        alone, tells = self._alone.get(name, (0.0, False))
+        if name in limits.drop:
+            verdict, reason = "forced out", "in select.drop"
+        elif is_notable:
+            verdict = "too dear"
+            why = (
+                f"{_LIMITS[limit]} has no room for it"
+                if limit
+                else "that is too little to change the list for"
+            )
+            reason = f"it would cut the loss by about {gain:.1%}, but {why}"
+        elif replaces:
+            verdict, reason = "covered", f"covered by {', '.join(replaces)}"
+        elif tells and alone > NOTABLE * self._loss.value:
+            verdict, reason = (
+                "covered",
+                "it tells something alone, but little beside the kept fields",
+            )
+        else:
+            verdict, reason = "little signal", "little signal"
+        return {"verdict": verdict, "reason": reason, "gain": gain, "limit": limit}
 
-    def _estimated_gain(self, name: str) -> float:
-        """The loss that the network saves with the field, or 0 if chance can explain it."""
-        label, weight = self.estimates.label, self.estimates.weight
-        score = metrics.sigmoid(self.estimates.logits(self.selected | {name}))
-        saved = weight * (
-            metrics.cross_entropy(label, self.score) - metrics.cross_entropy(label, score)
-        )
-        return saved.sum() / weight.sum() if saved.sum() > 3 * np.linalg.norm(saved) else 0.0
 
-    def _cover(self, name: str) -> str:
-        """The selected field that best predicts this one's click rates."""
-        label, weight, ids = self.estimates.label, self.estimates.weight, self.ids[name]
-        residual = weight * (label - np.average(label, weights=weight))
-        effect = (np.bincount(ids, residual) / (np.bincount(ids, weight) + _PRIOR))[ids]
-        effect -= effect.mean()
-
-        def explained(other: str) -> float:
-            sums, squares, rows = (np.bincount(self.ids[other], effect**p) for p in (1, 2, 0))
-            return float(np.sum((sums**2 - squares) / np.maximum(rows - 1, 1)))
-
-        return max(sorted(self.selected), key=explained)
+def _kept(stand_ins: list[str] | None) -> str:
+    if stand_ins is None:
+        return "kept, though it adds little"
+    return f"kept; {listing(stand_ins, 3)} could stand in" if stand_ins else "kept, and firm"

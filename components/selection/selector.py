@@ -1,22 +1,26 @@
 """Selector: ranks every field, chooses within the limits, and traces the frontier."""
 
 import itertools
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fscd.components.io import progress, store
-from fscd.components.selection.estimates import Estimates, shortlist
+from fscd.components.io.batches import Prepared
+from fscd.components.selection import frontier
+from fscd.components.selection.choice import Choice
+from fscd.components.selection.estimates import Estimates
+from fscd.components.selection.latency import Clock
 from fscd.components.selection.limits import Limits
 from fscd.components.selection.reasons import Reasons
+from fscd.components.selection.residuals import Residuals
 from fscd.components.selection.search import FieldSet, Search
-from fscd.schemas.artifacts import Gates, Statistics
+from fscd.components.selection.shortlist import shortlist
+from fscd.components.selection.top_k import gate_order, top_fields
+from fscd.schemas.artifacts import Gates
+from fscd.schemas.config.funnel import Funnel
 from fscd.schemas.config.learning import Architecture, Training
-from fscd.schemas.cost import Costs
-from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import listing
 from fscd.schemas.selection import Point, Ranked, Select, Selection, Swap
 
-_FRONTIER_POINTS = 24
 _SHUT = 0.1
 
 
@@ -25,87 +29,108 @@ def run(
     encoded: str,
     out: str,
     select: Select,
+    incumbent: list[str],
+    stored: list[str],
+    time_scale: float,
     architecture: Architecture,
     training: Training,
+    funnel: Funnel,
     seed: int,
+    teacher: str | None = None,
 ) -> None:
-    gates, statistics = store.load(Gates, gated), store.load(Statistics, encoded)
-    encoding, costs = store.load(Encoding, encoded), gates.costs
-    limits = Limits(select, costs, encoding, statistics)
-    score = dict(zip(gates.names, gates.scores, strict=True))
-    order = sorted(gates.names, key=lambda name: (-score[name], name))
-    by_gates, let_in = limits.fill(order)
+    """The `incumbent` fields are the live model's, and `stored` ones are in the catalogue."""
+    gates, prepared = store.load(Gates, gated), Prepared(encoded, teacher)
+    encoding, costs, method = prepared.encoding, gates.costs, select.method or "search"
+    clock = Clock(costs, encoding, stored, time_scale)
+    limits = Limits(select, costs, encoding, prepared.statistics, clock, architecture)
+    order = gate_order(gates)
+    by_gates, let_in = top_fields(order, limits)
+    live = frozenset(incumbent)
+    if method == "gates" or not (live <= set(order) and limits.allows(live)):
+        live = frozenset()
 
-    candidates = shortlist(gates, statistics, limits, by_gates)
-    base_rate = statistics.splits["train"].base_rate
+    residuals = Residuals(prepared, prepared.statistics.goal(training, funnel).for_selection())
+    alone = residuals.gains()
+    signal = {name: max(0.0, alone.get(name, (1.0,))[0]) for name in order}
+    candidates = shortlist(order, signal, limits, [*by_gates, *sorted(live - set(by_gates))])
     estimates = Estimates(
-        encoded,
-        encoding.only(candidates),
-        by_gates,
-        limits,
-        base_rate,
-        architecture,
-        training,
-        seed,
+        prepared, candidates, by_gates, limits, architecture, training, funnel, seed
     )
-    search = Search(estimates, limits, candidates)
-    method = select.method or ("search" if select.budget else "gates")
+    search, path = Search(estimates, limits, candidates), [frozenset(by_gates)]
     progress.say("searching" if method == "search" else "tracing the frontier")
-    path = search.improve(frozenset(by_gates)) if method == "search" else [frozenset(by_gates)]
+    if method == "search":
+        path = search.improve(path[0])
+    frontier.explore(search, path[-1])
+    choice, notes = Choice(search, estimates), []
+    if method == "search":
+        # Signal for its cost is the same under any seed, so it breaks ties.
+        path.append(
+            choice.settle(
+                sorted(
+                    candidates, key=lambda n: (-round(signal[n] / max(costs.of([n]), 1e-9), 12), n)
+                )
+            )
+        )
+        if live and live != path[-1] and not choice.is_clearly_worse(live, path[-1]):
+            path.append(live)
+            notes.append("The live model's fields stay, since no other list does clearly better.")
     chosen = path[-1]
 
-    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
-    free = chosen - {let_in, *limits.keep} if method == "gates" else ()
-    fillers = [name for name in order if name in free and probability[name] < _SHUT]
-
     def listed(names: FieldSet) -> list[str]:
-        return sorted(names, key=lambda name: (name == let_in, -score[name], name))
+        return sorted(names, key=lambda name: (name == let_in, order.index(name)))
 
-    frontier = [
+    reasons = Reasons(choice, chosen, alone, residuals.gains(estimates.outputs(chosen)))
+    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
+    fields = {field.name: dict(field.bare()) for field in encoding.fields}
+    ranked = [
+        Ranked(
+            rank=rank,
+            keep_probability=probability[name],
+            cost=costs.of([name]),
+            selected=name in chosen,
+            **fields[name],
+            **reasons.of(name),
+        )
+        for rank, name in enumerate(order, 1)
+    ]
+    points = [
         Point(
             fields=listed(names),
             cost=costs.of(names),
-            estimated_auc=estimates.auc(names),
             estimated_logloss=search.loss(names),
+            estimated_ms=limits.milliseconds(names),
             chosen=names == chosen,
+            **estimates.figures(names),
         )
-        for names in _frontier(search, chosen)
+        for names in frontier.points(search, chosen)
     ]
-    reasons = Reasons(encoded, encoding, statistics, estimates, chosen, candidates)
-    fields = {field.name: field for field in encoding.fields}
-    ranked = []
-    for rank, name in enumerate(order, 1):
-        if name in limits.keep or name in limits.drop:
-            why = (
-                ("forced in", "in select.keep")
-                if name in chosen
-                else ("forced out", "in select.drop")
-            )
-        else:
-            why = ("kept", "kept") if name in chosen else reasons.explain(name)
-        standing = {"rank": rank, "keep_probability": probability[name], "cost": costs.of([name])}
-        verdict = {"selected": name in chosen, "verdict": why[0], "reason": why[1]}
-        ranked.append(Ranked.model_validate(dict(fields[name].bare()) | standing | verdict))
     swaps = [
         Swap(added=listed(new - old), removed=listed(old - new), estimated_logloss=search.loss(new))
         for old, new in itertools.pairwise(path)
+        if old != new
     ]
+    if method == "gates":
+        free = chosen - {let_in, *limits.keep}
+        notes += _gate_notes(let_in, [n for n in order if n in free and probability[n] < _SHUT])
+    if costs.basis == "assumed":
+        notes.append("Costs are assumed, since no field declares a side or a cost.")
     selection = Selection(
         selected=listed(chosen),
         cost=costs.of(chosen),
         total_cost=costs.total,
         budget=limits.budget,
+        latency_ms=limits.latency_ms,
         method=method,
         costs=costs,
         fields=ranked,
         swaps=swaps,
-        frontier=frontier,
-        notes=list(_notes(let_in if let_in in chosen else None, fillers, costs)),
+        frontier=points,
+        notes=notes,
     )
     store.save(selection, out)
 
 
-def _notes(let_in: str | None, fillers: list[str], costs: Costs) -> Iterator[str]:
+def _gate_notes(let_in: str | None, fillers: Sequence[str]) -> Iterator[str]:
     if let_in:
         yield (
             f"The gates' best fields can't order a request's candidates, so {let_in!r}, the best "
@@ -116,23 +141,3 @@ def _notes(let_in: str | None, fillers: list[str], costs: Costs) -> Iterator[str
             f"The gates closed on {listing(fillers)}, but there was room. A shorter list may do as "
             "well, and `select.method: search` looks for one."
         )
-    if costs.basis == "assumed":
-        yield "Costs are assumed, since no field declares a side or a cost."
-
-
-def _frontier(search: Search, chosen: FieldSet) -> list[FieldSet]:
-    """By cost: the chosen set, and sets that nothing cheaper was estimated to beat."""
-    limits = search.limits
-    for start in (frozenset(limits.keep), chosen):
-        list(search.grow(start, search.candidates, lambda _: True, per_cost=True))
-    for names in [chosen, *search.shrink(chosen)]:
-        search.loss(names)
-    allowed = [s for s in search.losses if limits.orders(s) and s.issuperset(limits.keep)]
-    points, best = [], math.inf
-    # Costs that differ only by their keys count as equal.
-    for names in sorted(allowed, key=lambda s: (round(search.costs.of(s), 2), search.loss(s))):
-        if search.loss(names) < best:
-            points.append(names)
-            best = search.loss(names)
-    spread = points[:: math.ceil(len(points) / _FRONTIER_POINTS)]
-    return sorted(dict.fromkeys([*spread, points[-1], chosen]), key=limits.costs.of)

@@ -1,23 +1,17 @@
 """Catalogue: builds an item table into the model, so that callers send only item ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io import examples as examples_io
-from fscd.components.io import sources, store
-from fscd.components.io.columns import values_of
-from fscd.components.io.readers import Reader
-from fscd.components.io.tables import wire_blocks
-from fscd.components.io.weights import load_model
-from fscd.components.io.wire import all_to_wire, to_tensor, wire_of
-from fscd.components.serving.export import export
+from fscd.components.io import store
+from fscd.components.io.weights import runnable
+from fscd.components.io.wire import all_to_wire, wire_of
+from fscd.components.serving.item_table import rates, read_table, readers_of, rebuild
 from fscd.components.transform import sides
-from fscd.components.transform.encoder import Encoder
-from fscd.models.model import Ranker
-from fscd.models.serving.signatures import Items, tensor_names
+from fscd.models.serving.signatures import tensor_names
 from fscd.schemas.artifacts import (
     EXTRA,
     MEASURED_MODEL,
@@ -26,21 +20,19 @@ from fscd.schemas.artifacts import (
     Examples,
     Input,
     Inputs,
-    Rates,
     TableRates,
 )
 from fscd.schemas.config.deployment import Catalogue
-from fscd.schemas.encoding import FIRST, MISSING, UNSEEN, Encoded, Encoding
-from fscd.schemas.errors import InputError, listing, suggestion
+from fscd.schemas.encoding import Encoding
+from fscd.schemas.errors import InputError, suggestion
 
 _CHECKED_ROWS = 500_000
-_BATCH_ROWS = 8192
 
 
 def run(model: str, examples: str, out: str, catalogue: Catalogue, network: str) -> None:
     """Looks up every selected item field that the table has. The others stay inputs."""
     inputs = store.load(Inputs, f"{model}/{SAVED_MODEL}/{EXTRA}")
-    readers = _readers(catalogue.path, catalogue.id, inputs)
+    readers = readers_of(catalogue.path, catalogue.id, inputs)
     readers[0].require([("catalogue.id", catalogue.id)])
     columns = readers[0].names() or [n for _, t in readers[0].tables() for n in t.column_names]
     fields = [
@@ -58,38 +50,9 @@ def run(model: str, examples: str, out: str, catalogue: Catalogue, network: str)
     table = read_table(catalogue.path, inputs)
     for name in (SAVED_MODEL, MEASURED_MODEL):
         if store.exists(f"{model}/{name}"):
-            source = load_model(f"{model}/{name}/{SOURCE}", network)
+            source = runnable(f"{model}/{name}/{SOURCE}", network)
             rebuild(source, inputs.but(notes=notes), table, f"{out}/{name}")
     store.save(_beside_the_log(source.encoding, inputs, table, examples), out)
-
-
-def read_table(path: str, inputs: Inputs) -> dict[str, pa.Array]:
-    """The item ids and the catalogue's fields, in their wire types."""
-    item_id = inputs.item_id
-    assert item_id
-    fields = [item_id, *(f for f in inputs.fields if f.in_catalogue and f.name != item_id.name)]
-    blocks = list(wire_blocks(_readers(path, item_id.name, inputs), fields, "catalogue"))
-    if not blocks:
-        raise InputError(f"catalogue: {path} holds no rows.")
-    table = {name: pa.concat_arrays([block[name] for block in blocks]) for name in blocks[0]}
-    ids = table[item_id.name]
-    if ids.null_count:
-        row = pc.index(ids.is_null(), True).as_py() + 1
-        raise InputError(f"catalogue: row {row} of {path} has no {item_id.name!r}. Fill it in.")
-    counts = pc.value_counts(ids)
-    if twice := counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist():
-        raise InputError(f"catalogue: {path} has several rows for {listing(twice)}. Keep one each.")
-    return table
-
-
-def rebuild(model: Ranker, inputs: Inputs, table: dict[str, pa.Array], out: str) -> None:
-    """Exports a model again with this item table. It takes no training, and no log."""
-    item_id = inputs.item_id
-    assert item_id
-    items = Items(to_tensor(table[item_id.name], item_id), _batches(table, inputs))
-    fields = model.encoding.only(table.keys() - {item_id.name}).fields
-    rates = {field.name: _rates(field, table[field.name]) for field in fields}
-    export(model, inputs.but(table_rates=rates), out, items)
 
 
 def _beside_the_log(
@@ -103,8 +66,8 @@ def _beside_the_log(
     fields = encoding.only(table.keys() - {item_id}).fields if len(row) else []
     return TableRates(
         rows=len(row),
-        in_table={f.name: _rates(f, table[f.name].take(row)) for f in fields},
-        in_log={f.name: _rates(f, logged[f.name].filter(known)) for f in fields},
+        in_table={f.name: rates(f, table[f.name].take(row)) for f in fields},
+        in_log={f.name: rates(f, logged[f.name].filter(known)) for f in fields},
     )
 
 
@@ -112,27 +75,6 @@ def _sample(examples: str, split: str, fields: Sequence[Input]) -> dict[str, pa.
     names = [field.name for field in fields]
     parts = list(examples_io.read_split(examples, split, names, _CHECKED_ROWS))
     return all_to_wire({n: pa.concat_arrays([part[n] for part in parts]) for n in names}, fields)
-
-
-def _rates(field: Encoded, values: pa.Array) -> Rates:
-    """A number counts as unseen in the first and last buckets, where one in a new unit lands."""
-    ids = values_of(Encoder(field)(values)).to_numpy()
-    unseen = [FIRST, field.size - 1] if field.kind == "numeric" else [UNSEEN]
-    return Rates(missing=np.sum(ids == MISSING) / len(values), unseen=np.isin(ids, unseen).mean())
-
-
-def _readers(table: str, item_id: str, inputs: Inputs) -> list[Reader]:
-    dialect = inputs.dialect.but(columns=None, separator=None)
-    anchors = [item_id, *(field.name for field in inputs.fields)]
-    return [Reader(s, dialect, anchors, item_id) for s in sources.find(table, "catalogue.path")]
-
-
-def _batches(table: dict[str, pa.Array], inputs: Inputs) -> Iterator[dict[str, np.ndarray]]:
-    """An unknown item, and then the table's."""
-    fields = [field for field in inputs.all_fields if field.name in table]
-    yield {f.name: to_tensor(pa.nulls(1, table[f.name].type), f) for f in fields}
-    for start in range(0, len(table[fields[0].name]), _BATCH_ROWS):
-        yield {f.name: to_tensor(table[f.name][start : start + _BATCH_ROWS], f) for f in fields}
 
 
 def _item_id(name: str, fields: Sequence[Input], examples: Examples) -> Input:

@@ -3,32 +3,38 @@
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from fscd.components.io import store
-from fscd.components.io.weights import save_model
-from fscd.models.model import Ranker
+from fscd.components.io import store, weights
 from fscd.models.serving import signatures
+from fscd.models.serving.servable import Items, Servable
+from fscd.models.training.warm_start import Weights
 from fscd.schemas.artifacts import EXTRA, SOURCE, Input, Inputs
 from fscd.schemas.config.data import Data
+from fscd.schemas.encoding import Encoding
+from fscd.schemas.labels import Goal
 
 
-def inputs_of(model: Ranker, data: Data) -> Inputs:
-    tensors = signatures.tensor_names(model.encoding.names)
-    fields = [Input(**dict(f.bare()), tensor=tensors[f.name]) for f in model.encoding.fields]
-    return Inputs(fields=fields, dialect=data.dialect(), label=data.label)
+def inputs_for(encoding: Encoding) -> list[Input]:
+    tensors = signatures.tensor_names([field.name for field in encoding.inputs])
+    return [Input(**dict(field), tensor=tensors[field.name]) for field in encoding.inputs]
 
 
-def export(
-    model: Ranker, inputs: Inputs, folder: str, items: signatures.Items | None = None
-) -> None:
-    servable = signatures.Servable(model, inputs, items)
+def inputs_of(encoding: Encoding, goal: Goal, data: Data) -> Inputs:
+    fields = inputs_for(encoding)
+    return Inputs(
+        fields=fields, outputs=goal.outputs, dialect=data.dialect(), label=data.main_label
+    )
+
+
+def export(model: Weights, inputs: Inputs, folder: str, items: Items | None = None) -> None:
+    servable = Servable(model, inputs, items)
     options = tf.saved_model.SaveOptions(
         experimental_custom_gradients=False,
         experimental_variable_policy=tf.saved_model.experimental.VariablePolicy.NONE,
     )
     with store.uploaded(folder) as local:
-        tf.saved_model.save(servable, local, servable.signatures(), options)
+        tf.saved_model.save(servable, local, signatures.traced(servable), options)
         store.save(inputs, f"{local}/{EXTRA}")
-        save_model(model, f"{local}/{SOURCE}")
+        weights.save(model, f"{local}/{SOURCE}")
         with tf.io.TFRecordWriter(f"{local}/{EXTRA}/tf_serving_warmup_requests") as writer:
             for name, tensors in signatures.warm_up_inputs(inputs).items():
                 log = PredictionLog()

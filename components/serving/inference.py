@@ -1,21 +1,46 @@
 """Scores raw columns with an exported model, through the signatures that callers use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from fscd.components.io import examples, store
-from fscd.components.io.columns import is_list, lengths
+from fscd.components.io.columns import lengths
 from fscd.components.io.wire import all_to_wire, to_tensor
 from fscd.components.release import bundles
 from fscd.components.serving import safe_ops
+from fscd.models.fields.keys import DTYPES
 from fscd.models.serving.signatures import arguments
-from fscd.schemas.artifacts import EXTRA, Inputs
+from fscd.schemas.artifacts import EXTRA, Examples, Input, Inputs
 
 _BATCH_ROWS = 8192
 _BATCH_VALUES = 2**22
+
+
+class RawRows(NamedTuple):
+    """The first rows of some parts of the examples."""
+
+    folder: str
+    parts: Mapping[str, int]
+    size: int
+
+    def stored(self, names: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
+        described, left = store.load(Examples, self.folder), self.size
+        for part, rows in self.parts.items():
+            if left > 0:
+                columns = examples.read_part(f"{self.folder}/{part}.parquet", described, names)
+                yield {name: column[:left] for name, column in columns.items()}
+            left -= rows
+
+    def wired(self, fields: Sequence[Input]) -> Iterator[dict[str, pa.Array]]:
+        return (all_to_wire(part, fields) for part in self.stored([f.name for f in fields]))
+
+
+def as_tensors(wired: Mapping[str, pa.Array], fields: Sequence[Input]) -> dict[str, tf.Tensor]:
+    return {f.name: tf.constant(to_tensor(wired[f.name], f), DTYPES[f.wire]) for f in fields}
 
 
 class Served:
@@ -33,35 +58,32 @@ class Served:
             bundles.refuse_unloadable(local)
             safe_ops.check(local)
             self._model = tf.saved_model.load(local)
+        self.signatures = self._model.signatures
 
     def call(self, signature: str, wired: Mapping[str, pa.Array]) -> dict[str, np.ndarray]:
         """The outputs for columns in their wire types, with each row as a request of its own."""
         fields = self.arguments[signature]
-        width = sum(lengths(c).max(initial=1) if is_list(c) else 1 for c in wired.values())
+        width = sum(
+            f.length or (lengths(wired[f.name]).max(initial=1) if f.is_list else 1) for f in fields
+        )
         size = min(_BATCH_ROWS, max(1, _BATCH_VALUES // width))
         batches = []
         for start in range(0, max(1, len(wired[fields[0].name])), size):
-            tensors = {}
-            for field in fields:
-                values = to_tensor(wired[field.name][start : start + size], field)
-                tensors[field.tensor] = tf.constant(
-                    values if field.side == "user" else values[:, None],
-                    tf.string if field.wire == "bytes" else None,
+            rows = {field.name: wired[field.name][start : start + size] for field in fields}
+            tensors = as_tensors(rows, fields)
+            batches.append(
+                self.signatures[signature](
+                    **{
+                        f.tensor: tensors[f.name] if f.side == "user" else tensors[f.name][:, None]
+                        for f in fields
+                    }
                 )
-            batches.append(self._model.signatures[signature](**tensors))
+            )
         return {name: np.concatenate([own[name] for own in batches])[:, 0] for name in batches[0]}
 
-    def score(self, wired: Mapping[str, pa.Array]) -> np.ndarray:
-        return self.call("rank", wired)["score"]
-
-    def call_on_split(
-        self, folder: str, split: str, most: int, signature: str | None = None
-    ) -> dict[str, np.ndarray]:
-        """The outputs for the first rows of a split of the examples."""
+    def call_on(self, rows: RawRows, signature: str | None = None) -> dict[str, np.ndarray]:
         signature = signature or self.signature
-        fields = self.arguments[signature]
-        parts = examples.read_split(folder, split, [field.name for field in fields], most)
-        outputs = [self.call(signature, all_to_wire(part, fields)) for part in parts]
+        outputs = [self.call(signature, part) for part in rows.wired(self.arguments[signature])]
         return {name: np.concatenate([own[name] for own in outputs]) for name in outputs[0]}
 
     def item_ids(self) -> pa.Array:

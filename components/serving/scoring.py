@@ -13,7 +13,6 @@ from fscd.schemas.artifacts import EXTRA, Inputs
 from fscd.schemas.config.data import Dialect
 from fscd.schemas.errors import InputError
 
-_SCHEMA = pa.schema([("score", pa.float32())])
 _WRITERS = {"csv": pyarrow.csv.CSVWriter, "parquet": pyarrow.parquet.ParquetWriter}
 
 
@@ -39,15 +38,15 @@ def score(model: str, data: str, output: str, dialect: Dialect) -> int:
 
     # No key of a cleaned field ends in `.0`, so a file may spell any of its ids that way.
     fields = [f.but(zero_fractions=f.cleaned and f.wire == "bytes") for f in inputs.fields]
+    schema = pa.schema([(name, pa.float32()) for name in inputs.outputs])
     served, rows = None, 0
-    with store.replacing(output) as draft, writer(draft, _SCHEMA) as scores:
+    with store.replacing(output) as draft, writer(draft, schema) as scores:
         for block in wire_blocks(readers, fields, "The model's inputs"):
-            from fscd.components.serving.inference import (
-                Served,  # Mistakes show before this slow import.
-            )
+            # Mistakes show before this slow import.
+            from fscd.components.serving.inference import Served
 
             served = served or Served(folder)
-            table = pa.table([served.score(block)], _SCHEMA)
+            table = pa.table(served.call("rank", block), schema)
             scores.write(table)
             rows += len(table)
     return rows

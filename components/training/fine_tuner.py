@@ -1,30 +1,23 @@
 """FineTuner: trains the pre-ranker on the selected fields, from the gated model, and exports it."""
 
-from collections.abc import Callable
+import math
 
-import numpy as np
-
-from fscd.components.io import progress, store
-from fscd.components.io.batches import RANKER_SCORE, Batches, read_part
-from fscd.components.io.weights import FileJournal, load_model, read_model
+from fscd.components.io import progress, store, weights
+from fscd.components.io.batches import Prepared
+from fscd.components.selection.latency import Clock
 from fscd.components.serving.export import export, inputs_of
-from fscd.models import metrics
-from fscd.models.batch import Rows
-from fscd.models.model import Ranker
-from fscd.models.training.loop import fit, one_pass
-from fscd.models.training.strategy import strategy
+from fscd.components.training.checkpoints import FileCheckpoints
+from fscd.components.training.course import Course
+from fscd.components.training.distilling import Distilled
+from fscd.components.training.sizing import smallest
+from fscd.models.model import Model
+from fscd.models.training.loop import one_pass
+from fscd.models.training.stepper import Lesson
 from fscd.models.training.warm_start import warm_start
-from fscd.schemas.artifacts import (
-    MEASURED_MODEL,
-    SAVED_MODEL,
-    SOURCE,
-    Examples,
-    ModelSpec,
-    Statistics,
-)
+from fscd.schemas.artifacts import MEASURED_MODEL, SAVED_MODEL, SOURCE, Examples, ModelSpec
+from fscd.schemas.config.funnel import Funnel
 from fscd.schemas.config.learning import Architecture, FineTuning, Training
-from fscd.schemas.encoding import Encoding
-from fscd.schemas.errors import InputError
+from fscd.schemas.job import Site
 from fscd.schemas.selection import Selection
 
 
@@ -36,69 +29,78 @@ def run(
     settings: FineTuning,
     architecture: Architecture,
     training: Training,
+    funnel: Funnel,
     seed: int,
+    site: Site,
+    stored: list[str],
+    time_scale: float,
     gated: str | None = None,
-    baselines: str | None = None,
+    teacher: str | None = None,
     live: str | None = None,
-    checkpoints: str | None = None,
 ) -> None:
     """Starts from the `gated` model, or else from the `live` version, or else from nothing."""
-    encoding = store.load(Encoding, encoded).only(store.load(Selection, selection).selected)
-    data, spec = store.load(Examples, examples).data, ModelSpec(architecture=architecture)
-    train = Batches(encoded, encoding, "train")
-    if settings.distill:
-        train = _Distilled(encoded, encoding, settings.distill, baselines, architecture.network)
+    course, chosen = (
+        Course(Prepared(encoded, teacher), training, funnel, seed),
+        store.load(Selection, selection),
+    )
+    encoding = course.prepared.encoding.only(chosen.selected)
+    sizes = architecture.sizes() if gated else [_as_selected(architecture, chosen)]
     notes = []
-    with strategy().scope():
-        model = Ranker(encoding, spec, seed)
-        model.start_at(store.load(Statistics, encoded).splits["train"].base_rate)
+    with course.scope(site):
+        model = Model(encoding, ModelSpec(architecture=sizes[0], goal=course.goal), seed)
+        course.start(model)
         source = gated or (live and f"{live}/{SOURCE}")
-        if source and not warm_start(model, read_model(source)):
+        if source and not warm_start(model, weights.read(source)):
             notes.append(
                 "Training started afresh: the live model has other fields or another shape."
             )
-        journal = FileJournal("pre_ranker", checkpoints, out)
-        fit(model, train, Batches(encoded, encoding, "validation"), training, seed, journal)
-        arrays = {SAVED_MODEL: model.arrays()}
+        ranker = None
+        if distilling := settings.distill and not course.goal.passed:
+            ranker = (
+                weights.load_model(f"{teacher}/ranker", architecture.network) if teacher else None
+            )
+
+        def train(own: Model) -> float:
+            lessons = course.lessons(own, "train")
+            if distilling:
+                lessons = [
+                    Lesson(Distilled(course.feeds(own, "train")[0], settings.distill, ranker))
+                ]
+            name = "-".join(
+                map(str, ["pre_ranker", *own.spec.architecture.layers, own.spec.architecture.width])
+            )
+            return min(
+                r.validation_loss
+                for r in course.fit(own, FileCheckpoints(name, site, out), lessons)
+            )
+
+        clock = Clock(chosen.costs, encoding, stored, time_scale)
+        fitting = [
+            s
+            for s in sizes
+            if clock.total_ms(chosen.selected, s) <= (chosen.latency_ms or math.inf)
+        ]
+        model = smallest(
+            model, train(model), fitting or sizes[-1:], not architecture.width, train, seed
+        )
+        trained = {SAVED_MODEL: weights.weights_of(model)}
         if settings.through_newest:
             progress.say("training on the newest rows")
-            one_pass(
-                model,
-                Batches(encoded, encoding, "validation", "test"),
-                training,
-                seed,
-                sum(train.sizes),
-            )
-            arrays = {MEASURED_MODEL: arrays[SAVED_MODEL], SAVED_MODEL: model.arrays()}
+            newest = course.lessons(model, "validation", "test")
+            one_pass(model, newest, training, seed, sum(course.feeds(model, "train")[0].sizes))
+            course.calibrate(model, "validation", "test")
+            trained = {MEASURED_MODEL: trained[SAVED_MODEL], SAVED_MODEL: weights.weights_of(model)}
 
     progress.say("exporting")
-    plain = Ranker(encoding, spec)  # Outside the strategy, so that the export runs anywhere.
-    for folder, weights in arrays.items():
-        plain.assign(weights)
-        export(plain, inputs_of(plain, data).but(notes=notes), f"{out}/{folder}")
+    inputs = inputs_of(encoding, course.goal, store.load(Examples, examples).data).but(notes=notes)
+    for folder, own in trained.items():
+        export(own, inputs, f"{out}/{folder}")
 
 
-class _Distilled(Batches):
-    """The training rows, with each label moved a `share` of the way to the ranker's score."""
-
-    def __init__(
-        self, encoded: str, encoding: Encoding, share: float, teacher: str | None, network: str
-    ) -> None:
-        super().__init__(encoded, encoding, "train")
-        self.share = share
-        self.scores: Callable[[int], np.ndarray] = self._logged
-        if teacher:
-            ranker = load_model(f"{teacher}/ranker", network)
-            rows = Batches(encoded, ranker.encoding, "train")
-            self.scores = lambda index: metrics.sigmoid(ranker.logits(rows.load(index)))
-
-    def _logged(self, index: int) -> np.ndarray:
-        scores = read_part(self.uris[index], [RANKER_SCORE])[RANKER_SCORE].to_numpy()
-        if not metrics.is_probability(scores):
-            raise InputError("fine_tune.distill needs a data.ranker_score between 0 and 1.")
-        return scores
-
-    def load(self, index: int) -> Rows:
-        rows = super().load(index)
-        target = rows.label + self.share * (self.scores(index) - rows.label)
-        return rows._replace(label=target.astype(np.float32))
+def _as_selected(architecture: Architecture, chosen: Selection) -> Architecture:
+    """A frozen list keeps the size that its run chose, where `model` still leaves that open."""
+    earlier = chosen.network or Architecture()
+    sizes = {
+        key: getattr(architecture, key) or getattr(earlier, key) for key in ("width", "hidden")
+    }
+    return architecture.but(**sizes).settled()

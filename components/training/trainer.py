@@ -1,18 +1,19 @@
 """Trainer: learns the gates, with the model around them, on all fields."""
 
-from fscd.components.io import store
-from fscd.components.io.batches import Batches
-from fscd.components.io.weights import FileJournal, save_model
+from fscd.components.io import store, weights
+from fscd.components.io.batches import Prepared
+from fscd.components.training.checkpoints import FileCheckpoints
+from fscd.components.training.course import Course
 from fscd.models import loss
-from fscd.models.gate import Gate
-from fscd.models.model import Ranker
-from fscd.models.training.loop import fit
-from fscd.models.training.strategy import strategy
-from fscd.schemas.artifacts import Gates, ModelSpec, Statistics
+from fscd.models.keras2 import Gate
+from fscd.models.model import Model
+from fscd.models.objectives.objective import Objective
+from fscd.schemas.artifacts import Gates, ModelSpec
+from fscd.schemas.config.funnel import Funnel
 from fscd.schemas.config.learning import Architecture, Gating, Training
 from fscd.schemas.cost import Pricing, price
-from fscd.schemas.encoding import Encoding
 from fscd.schemas.fields import Declared
+from fscd.schemas.job import Site
 
 
 def run(
@@ -23,21 +24,26 @@ def run(
     gating: Gating,
     architecture: Architecture,
     training: Training,
+    funnel: Funnel,
     seed: int,
-    checkpoints: str | None = None,
+    site: Site,
+    teacher: str | None = None,
 ) -> None:
-    encoding, split = store.load(Encoding, encoded), store.load(Statistics, encoded).splits["train"]
-    costs = price(encoding.fields, declared, pricing, architecture.width)
+    course = Course(Prepared(encoded, teacher), training, funnel, seed)
+    encoding, goal = course.prepared.encoding, course.goal.for_selection()
+    costs = price(encoding.fields, declared, pricing, architecture.embedding_width, funnel.timed)
     in_units = costs.in_units()
-    train, validation = (Batches(encoded, encoding, name) for name in ("train", "validation"))
-    with strategy().scope():
-        weight = loss.cost_weight(gating, split)
+    rows = sum(course.prepared.parts("lists" if goal.passed else "log", "train").values())
+    with course.scope(site):
+        weight = loss.cost_weight(gating, rows, Objective(goal).baseline)
         gate = Gate(in_units.own, weight, gating.temperature, gating.method, in_units.groups, seed)
-        model = Ranker(encoding, ModelSpec(architecture=architecture), seed, gate)
-        model.start_at(split.base_rate)
-        journal = FileJournal("gated", checkpoints, out)
-        history = fit(model, train, validation, training, seed, journal, gating)
-    save_model(model, out)
+        model = Model(
+            encoding, ModelSpec(architecture=architecture.settled(), goal=goal), seed, gate
+        )
+        course.start(model)
+        lessons = course.held_out(model, gating.holdout)
+        history = course.fit(model, FileCheckpoints("gated", site, out), lessons, gating)
+    weights.save(weights.weights_of(model), out)
     gates = Gates(
         names=encoding.names,
         scores=list(gate.scores().values()),

@@ -27,7 +27,7 @@ KINDS: dict[Kind, type[Block]] = {
 }
 
 REQUEST, ROW, CATALOGUE = "request", "row", "catalogue"
-"""The parts of a network's input: computed once for a request, for each row, and once for an item."""
+"""The parts of a network's input: computed once for a request, for each row, or once an item."""
 
 
 class Embedder(tf.Module):
@@ -39,7 +39,8 @@ class Embedder(tf.Module):
         seed: Seeds the first weights.
         grouped: Whether rows come by request. If not, there is nothing to compute once.
         stored: The fields that a catalogue holds.
-        unpooled: Whether sequences stay as they are, and vectors meet in no product.
+        unpooled: Whether sequences stay as they are.
+        products: Whether a user's vectors meet the candidate's.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Embedder(tf.Module):
         grouped: bool,
         stored: frozenset[str] = frozenset(),
         unpooled: bool = False,
+        products: bool = True,
     ) -> None:
         super().__init__()
         random, self.grouped = np.random.default_rng(seed), grouped
@@ -66,7 +68,7 @@ class Embedder(tf.Module):
             KINDS[kind](fields, setup._replace(width=own))
             for (kind, own, *_), fields in alike.items()
         ]
-        if not unpooled:
+        if products:
             self.blocks += [Product(*pair, setup) for pair in _meeting_vectors(encoding)]
 
         def part_of(block: Block) -> str:
@@ -95,7 +97,8 @@ class Embedder(tf.Module):
 
     def pack(self, source: Source) -> tuple[Columns, Columns]:
         """A `Batch`'s features for each request, and for each row."""
-        per_request, per_row = {}, {}
+        per_request: Columns = {}
+        per_row: Columns = {}
         for number, block in enumerate(self.blocks):
             for name, column in block.pack(source).items():
                 is_shared = self.grouped and block.holds_per_request(name)
@@ -120,12 +123,13 @@ class Embedder(tf.Module):
         return batch._replace(per_request=narrow(batch.per_request), per_row=narrow(batch.per_row))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        owners = [self.tables, *self.blocks]
-        return {name: array for owner in owners for name, array in owner.arrays().items()}
+        dense = {name: own for block in self.blocks for name, own in block.arrays().items()}
+        return self.tables.arrays() | dense
 
     def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
-        for owner in [self.tables, *self.blocks]:
-            owner.assign(arrays)
+        self.tables.assign(arrays)
+        for block in self.blocks:
+            block.assign(arrays)
 
 
 def _meeting_vectors(encoding: Encoding) -> Iterator[tuple[Encoded, Encoded]]:

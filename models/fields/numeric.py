@@ -24,7 +24,7 @@ _MISSING_GAIN = 8.0
 
 
 class Numeric(Block):
-    """Its column holds positions: the id of the edge below, plus the share of the way to the next."""
+    """Its column holds positions: the id of the edge below, plus a share of the way on."""
 
     SKIPS = True
 
@@ -82,7 +82,7 @@ class Numeric(Block):
 
 
 def _blend(table: tf.Tensor, ids: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
-    """`(1 − share) · table[ids] + share · table[ids + 1]`, as a sparse product in both directions."""
+    """`(1 − share) · table[ids] + share · table[ids + 1]`, as a sparse product both ways."""
     flat, count = tf.reshape(ids, [-1]), tf.size(ids)
     share, cell = tf.reshape(share, [-1]), tf.tile(tf.range(count), [2])
     rows, weights = tf.concat([flat, flat + 1], axis=0), tf.concat([1 - share, share], axis=0)

@@ -30,14 +30,14 @@ class MLP(Network):
 
     def partial(self, part: str, flat: tf.Tensor, columns: tf.Tensor | None = None) -> tf.Tensor:
         kernel = tf.convert_to_tensor(self.kernels[part])
-        total = flat @ (kernel if columns is None else tf.gather(kernel, columns))
-        # The first part is the smallest, or is stored, so it takes the bias.
-        return tf.nn.bias_add(total, self.bias) if part == next(iter(self.terms)) else total
+        return flat @ (kernel if columns is None else tf.gather(kernel, columns))
 
     def finish(self, partials: Mapping[str, tf.Tensor], grid: Grid, training: bool) -> tf.Tensor:
         total = tf.add_n([own for part, own in partials.items() if part != REQUEST])
         if REQUEST in partials:
-            total = grid.combine(tf.add, partials[REQUEST], total)
+            total = grid.combine(tf.add, partials[REQUEST] + self.bias, total)
+        else:
+            total = tf.nn.bias_add(total, self.bias)
         return through([*self.layers, self.output], tf.nn.relu(total))
 
     def start_at(self, logits: Sequence[float]) -> None:

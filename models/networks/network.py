@@ -30,7 +30,7 @@ class Network(tf.Module):
     def __init__(self, terms: Terms, heads: Sequence[str], seed: int) -> None:
         super().__init__()
         self._terms, self.heads = lambda: terms, tuple(heads)
-        self._seeds = lambda seeds=itertools.count(seed * 1000 + 1): next(seeds)
+        self._seeds = itertools.count(seed * 1000 + 1).__next__
 
     @property
     def terms(self) -> Terms:

@@ -55,7 +55,7 @@ class Builder:
             layer = self._function(fields, outputs) if self.by_name else self._function()
         if not isinstance(layer, keras.layers.Layer):
             raise InputError(
-                f"model.network: {self.network} must return a tf_keras layer, but gave {type(layer)}."
+                f"model.network: {self.network} must give a tf_keras layer, but gave {type(layer)}."
             )
         return layer
 

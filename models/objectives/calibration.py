@@ -1,4 +1,4 @@
-"""Turns a model's order into a calibrated logit for one binary label, and leaves the order as it is.
+"""Turns a model's order into a calibrated logit for one binary label, without changing it.
 
     logit = slope · order + (a linear term in the user's embeddings) + bias,   slope > 0
 

@@ -34,11 +34,10 @@ def imitation(
     error = logit - score
     error -= tf.stop_gradient(grid.sum(weight * error) / grid.sum(weight))
     if kind == "hinge":
-        weight = tf.where(
-            error > 0,
-            tf.maximum(weight, float(X.get("over", 1))),
-            weight * tf.where(rank > 3 * share, float(X.get("under", 0.3)), 1.0),
-        )
+        is_top = rank < share / 3
+        weight = tf.where(is_top & (error < 0), float(X.get("miss", 4)) * weight, weight)
+    if kind == "huber":
+        return weight * (tf.sqrt(tf.square(error) + 0.09) - 0.3) * 0.9
     return weight * tf.square(error) / 2 / (1 + boost * share * float(X.get("reach", 1)))
 
 

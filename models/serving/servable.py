@@ -38,9 +38,9 @@ class Servable(tf.Module):
         model.assign(weights.arrays)
         self._model, self.inputs = lambda: model, lambda: inputs  # Closures stay out of the export.
         self._encoders = [block.encoder() for block in model.embedder.blocks]
-        owners = [model.embedder, model.network, model.calibration]
+        owners: list[Any] = [model.embedder, model.network, model.calibration]
         self._weights = [w for own in owners if own is not None for w in own.variables]
-        self._item_values = {}
+        self._item_values: dict[str, tf.Variable] = {}
         if items:
             self._item_rows = lookup_table(tf.constant(items.ids), np.arange(len(items.ids)) + 1, 0)
             self._store([tf.nest.map_structure(tf.constant, own) for own in items.batches], stored)

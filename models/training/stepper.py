@@ -106,7 +106,7 @@ class Stepper:
     def _step(self, batches: Sequence[Batch], number: tf.Tensor, only: Only) -> tf.Tensor:
         model, replicas = self.model, self._strategy.num_replicas_in_sync
         slices = [_own_slice(*own, number) for own in zip(batches, self.sizes, strict=True)]
-        fits, gradients = [], {}
+        fits, gradients = [], dict[str, Any]()
         for teaches in ("model", "gates", "both"):
             own = [s for s, one in zip(slices, self.lessons, strict=True) if one.teaches == teaches]
             weights = self._weights if teaches == "both" else {teaches: self._weights[teaches]}

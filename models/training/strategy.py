@@ -8,12 +8,12 @@ from fscd.schemas.cluster import Cluster
 
 
 @functools.cache
-def strategy() -> tf.distribute.Strategy:
-    """The workers that `TF_CONFIG` names, or else this machine's GPUs, or else its one device.
+def strategy(cluster: Cluster) -> tf.distribute.Strategy:
+    """The cluster's workers, or else this machine's GPUs, or else its one device.
 
     With several workers, this must be called before any other use of TensorFlow.
     """
-    if Cluster.from_environment().size > 1:
+    if cluster.size > 1:
         return tf.distribute.MultiWorkerMirroredStrategy()
     if len(tf.config.list_physical_devices("GPU")) > 1:
         return tf.distribute.MirroredStrategy()

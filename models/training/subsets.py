@@ -47,8 +47,6 @@ class SubsetScorer:
         batch = tf.nest.map_structure(tf.constant, rows)
         flats, _, grid = model.inputs_of(batch, training=False, only={})
         by_column = {part: tf.transpose(flat) for part, flat in flats.items()}
-        # `partial` adds the bias once more to each change, so the kept sums leave it out.
-        bias = {part: network.partial(part, flat[:1] * 0) for part, flat in flats.items()}
         self._sums = {part: tf.Variable(network.partial(part, flats[part]) * 0) for part in flats}
         self._anchor: frozenset[str] = frozenset()
 
@@ -65,7 +63,7 @@ class SubsetScorer:
 
         def move(changes: dict[str, Any]) -> None:
             for part, own in sums(changes).items():
-                self._sums[part].assign(own - bias[part])
+                self._sums[part].assign(own)
 
         spec = dict.fromkeys(flats, (tf.TensorSpec([None], tf.int32), tf.TensorSpec([None])))
         self._score, self._move = (
@@ -77,7 +75,7 @@ class SubsetScorer:
         wanted, changes = frozenset(names), {}
         for part, terms in self._terms.items():
             steps = [wanted.issuperset(t.fields) - self._anchor.issuperset(t.fields) for t in terms]
-            signs = np.repeat(np.float32(steps), [term.width for term in terms])
+            signs = np.repeat(np.array(steps, np.float32), [term.width for term in terms])
             # oneDNN can't take a product over no columns.
             columns = np.flatnonzero(signs) if signs.any() else np.zeros(1, int)
             changes[part] = tf.constant(columns, tf.int32), tf.constant(signs[columns])

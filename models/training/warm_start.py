@@ -35,6 +35,9 @@ def warm_start(model: Model, source: Weights) -> bool:
     arrays = model.arrays()
     for name in arrays.keys() & source.arrays.keys():
         arrays[name] = _cut(source.arrays[name], arrays[name], name, source.arrays, arrays)
+    heads = [[f"head/{name}" for name in own.spec.goal.trained_heads] for own in (model, source)]
+    if len(heads[0]) == len(heads[1]) == 1 and heads[1][0] in source.arrays:
+        arrays[heads[0][0]] = source.arrays[heads[1][0]]  # Version 1 didn't name its one label.
     for field in model.encoding.fields:
         if (name := f"embedding/{field.owner}") in arrays:
             arrays[name] = _matched(source.arrays[name], old[field.name], field)

@@ -51,7 +51,7 @@ class Context:
         wanted += [("catalogue.id", catalogue.id)] if catalogue else []
         for pattern in [] if self.adopting else data.patterns().values():
             first = sources.find(pattern, "data.path")[0]
-            Reader(first, data, [name for _, name in wanted], data.label).require(wanted)
+            Reader(first, data, [name for _, name in wanted], data.main_label).require(wanted)
         if catalogue:
             sources.find(catalogue.path, "catalogue.path")
         for folder in filter(None, (self.output, self.config.serving.path)):
@@ -137,6 +137,28 @@ class Context:
             return versions[-1]
         return next((v for v in reversed(versions) if v.release.model == lineage.predecessor), None)
 
+    @cached_property
+    def incumbent(self) -> list[str]:
+        """The live fields, or if this very run chose those, the ones that were live before it."""
+        live = Registry(str(self.serving.path), self.serving.name).live()
+        if not live or self.frozen:
+            return []
+        record = live.metrics()
+        is_this_run = (record.lineage.data, record.settings) == (
+            self.data_fingerprint,
+            self.recorded_settings,
+        )
+        return record.lineage.incumbent if is_this_run else sorted(record.data.rates)
+
+    @cached_property
+    def stored(self) -> list[str]:
+        """The columns of the catalogue, where its time counts."""
+        catalogue, data = self.config.catalogue, self.config.data
+        if not catalogue or not self.config.select.latency:
+            return []
+        first = sources.find(catalogue.path, "catalogue.path")[0]
+        return Reader(first, data.but(columns=None, separator=None), [catalogue.id]).names() or []
+
     @property
     def start(self) -> Version | None:
         """The version that the FineTuner starts from."""
@@ -155,4 +177,4 @@ class Context:
     @property
     def lineage(self) -> Lineage:
         before = self.predecessor and self.predecessor.release.model
-        return Lineage(data=self.data_fingerprint, predecessor=before)
+        return Lineage(data=self.data_fingerprint, predecessor=before, incumbent=self.incumbent)

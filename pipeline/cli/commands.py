@@ -54,12 +54,15 @@ def _run(config: Config, output: str, runner: api.Runner | None) -> api.Result:
 def demo(arguments: Namespace) -> None:
     from fscd.pipeline.cli import simulate
 
-    log = simulate.ad_log()
-    config = simulate.write(log, f"{store.absolute(arguments.output)}/simulated")
-    _say(f"Simulated an ad log of {len(log.table):,} rows and {len(log.fields)} fields.")
+    funnel = simulate.funnel()
+    config = simulate.write(funnel, f"{store.absolute(arguments.output)}/simulated")
+    _say(
+        f"Simulated an ad funnel with {len(funnel.fields)} fields: {len(funnel.clicks):,} shown "
+        f"rows, and {len(funnel.lists) // funnel.candidates:,} lists of {funnel.candidates}."
+    )
     result = _run(load_config(config), arguments.output, arguments.runner)
-    found = len(set(result.selected).intersection(simulate.SIGNAL))
-    _say(f"Clicks were simulated from {len(simulate.SIGNAL)} fields, of which it kept {found}.")
+    found, planted = len(set(result.selected).intersection(simulate.SIGNAL)), len(simulate.SIGNAL)
+    _say(f"The ranker's order was simulated from {planted} fields, of which it kept {found}.")
 
 
 def init(arguments: Namespace) -> None:

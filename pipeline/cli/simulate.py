@@ -1,4 +1,9 @@
-"""A simulated search-ad log with a planted truth, shaped like the paper's: 246 fields."""
+"""A simulated search-ad funnel with a planted truth.
+
+Each request has some hundreds of candidates. A ranker that knows the true click probability, but
+for a little noise, shows its best ten, and only those can be clicked. It never shows an ad that is
+out of stock or out of reach, so the click log says next to nothing of the fields that tell so.
+"""
 
 import datetime
 from collections.abc import Mapping
@@ -12,111 +17,140 @@ from fscd.components.io import store
 from fscd.schemas.fields import Declared
 
 SIGNAL = (
-    "query_category", "query_intent", "user_segment", "user_click_rate", "page_type",
-    "ad_id", "ad_quality", "ad_price", "ad_style", "query_ad_relevance", "user_ad_affinity",
+    "user_segment", "query_intent", "ad_id", "ad_quality", "ad_price", "ad_style", "ad_in_stock",
+    "query_ad_relevance", "user_ad_affinity", "user_ad_distance",
 )  # fmt: skip
-"""The fields that clicks depend on. `user_segment` and `ad_style` only matter together."""
+"""The fields that the ranker's order depends on. Three more user fields move whole requests."""
+
+SHOWN = 10
 
 _USERS, _ADS, _DAYS = 20_000, 2_000, 10
-_OTHERS = {
-    ("user", "simple"): 70,
-    ("user", "complex"): 28,
-    ("item", "simple"): 84,
-    ("cross", "complex"): 50,
-}
 
 _CONFIG = """\
-# A run on a simulated search-ad log.
+# A run on a simulated search-ad funnel.
 data:
   path: clicks.parquet
   label: click
+  candidates: candidates.parquet
   request: request_id
-  split: {column: date}
+  ranker_score: ranker_score
+  split: {{column: date}}
 fields: fields.csv
-select: {budget: 4%}
+funnel: {{candidates: {candidates}, passed: {passed}, shown: {shown}}}
+select: {{budget: 20%}}
 """
 
 
-class Log(NamedTuple):
-    table: pa.Table
+class Funnel(NamedTuple):
+    clicks: pa.Table
+    """The rows that were shown, for all requests."""
+    lists: pa.Table
+    """All candidates, for a sample of the requests."""
     fields: Mapping[str, Declared]
+    candidates: int
 
 
-def ad_log(requests: int = 5000, candidates: int = 16, seed: int = 0) -> Log:
-    """Beside `SIGNAL` there are noisy copies of its fields, one exact but dear copy, and noise."""
-    random, rows = np.random.default_rng(seed), requests * candidates
-    request = np.repeat(np.arange(requests), candidates)
+class _World:
+    """Draws columns that have a value for each request, for each ad or for each row."""
 
-    def skewed(keys: int, size: int) -> np.ndarray:
+    def __init__(self, requests: int, candidates: int, seed: int) -> None:
+        self.random = np.random.default_rng(seed)
+        self.request = np.arange(requests).repeat(candidates)
+        # Popular ads come up more often, but at most once in a request.
+        chances = self.random.gumbel(size=(requests, _ADS)) - np.log(np.arange(_ADS) + 100)
+        self.ad = np.argpartition(-chances, candidates - 1)[:, :candidates].ravel()
+        self._owners = {"user": self.request, "item": self.ad, "cross": np.arange(len(self.ad))}
+        self.columns: dict[str, np.ndarray] = {}
+        self.fields: dict[str, Declared] = {}
+
+    def draw(self, side: str, keys: int = 0) -> np.ndarray:
+        """Normal values, or skewed keys."""
+        owner = self._owners[side]
+        if not keys:
+            return self.random.standard_normal(owner.max() + 1, np.float32)[owner]
         weights = 1 / (np.arange(keys) + 10)
-        return random.choice(keys, size, p=weights / weights.sum())
+        return self.random.choice(keys, owner.max() + 1, p=weights / weights.sum()).astype(
+            np.int32
+        )[owner]
 
-    user, ad = skewed(_USERS, requests)[request], skewed(_ADS, rows)
-    owners = {"user": (request, requests), "item": (ad, _ADS), "cross": (np.arange(rows), rows)}
-    columns: dict[str, np.ndarray] = {}
-    fields: dict[str, Declared] = {}
-
-    def add(name: str, side: str, compute: str, values: np.ndarray) -> np.ndarray:
+    def add(self, name: str, side: str, compute: str, values: np.ndarray) -> np.ndarray:
         kind = "numeric" if values.dtype.kind == "f" else "categorical"
-        fields[name] = Declared.model_validate({"kind": kind, "side": side, "compute": compute})
-        columns[name] = values.astype(np.float32) if kind == "numeric" else values
+        self.fields[name] = Declared.model_validate(
+            {"kind": kind, "side": side, "compute": compute}
+        )
+        self.columns[name] = values
         return values
 
-    def draw(side: str, keys: int = 0) -> np.ndarray:
-        """A normal value or a key for each request, ad or row."""
-        owner, count = owners[side]
-        return (skewed(keys, count) if keys else random.normal(size=count))[owner]
 
-    add("user_id", "user", "simple", user)
-    add("user_device", "user", "simple", draw("user", 5))
+def _logit(world: _World) -> tuple[np.ndarray, np.ndarray]:
+    """The true log odds of a click, and the rows that the ranker rules out."""
+    add, draw = world.add, world.draw
+    add("user_id", "user", "simple", draw("user", _USERS))
     category = add("query_category", "user", "simple", draw("user", 12))
     intent = add("query_intent", "user", "complex", draw("user"))
     segment = add("user_segment", "user", "simple", draw("user", 2))
-    click_rate = add("user_click_rate", "user", "complex", random.normal(size=_USERS)[user])
+    click_rate = add("user_click_rate", "user", "complex", draw("user"))
     page = add("page_type", "user", "simple", draw("user", 3))
-    add("ad_id", "item", "simple", ad)
+    add("ad_id", "item", "simple", world.ad)
     quality = add("ad_quality", "item", "simple", draw("item"))
     add("ad_quality_live", "item", "complex", quality)
     price = add("ad_price", "item", "simple", np.exp(draw("item")))
     style = add("ad_style", "item", "simple", draw("item", 2))
+    in_stock = add("ad_in_stock", "cross", "simple", (draw("cross") > -0.6).astype(np.int32))
     relevance = add("query_ad_relevance", "cross", "complex", draw("cross"))
     affinity = add("user_ad_affinity", "cross", "complex", draw("cross"))
-    logit = (
-        -4.4
-        + np.linspace(0.6, -0.6, 12)[category]
-        + 0.4 * intent
-        + 0.5 * click_rate
-        + np.array([0.5, 0, -0.5])[page]
-        + 0.6 * quality
-        - 0.4 * np.log(price)
+    distance = add("user_ad_distance", "cross", "simple", 10 * np.exp(draw("cross")))
+    level = np.linspace(0.6, -0.6, 12)[category] + 0.5 * click_rate + np.array([0.5, 0, -0.5])[page]
+    order = (
+        0.6 * quality
+        - 0.4 * (1 + np.tanh(intent)) * np.log(price)
         + 0.3 * draw("item")
-        + 0.6 * np.where(segment == style, 1, -1)
+        + 0.5 * np.where(segment == style, 1, -1)
         + 0.9 * relevance
         + 0.5 * affinity
     )
-
-    echoed = {"user": click_rate, "item": quality, "cross": relevance}
-    for (side, compute), count in _OTHERS.items():
-        for number in range(count):
-            if number % 10 == 0:
-                values = echoed[side] + 2 * draw(side)
-            else:
-                values = draw(side, [0, 0, 4, 30, 1000][number % 5])
-            add(f"{side}_{compute}_{number:02d}", side, compute, values)
-
-    first = datetime.date(2021, 7, 1)
-    days = pa.array([first + datetime.timedelta(day) for day in range(_DAYS)])
-    known = {"request_id": request, "date": days.take(request * _DAYS // requests)}
-    click = (random.logistic(size=rows) < logit).astype(np.int8)
-    return Log(pa.table(known | {"click": click} | columns), fields)
+    return level + order - 4.6, (in_stock == 0) | (distance > 20)
 
 
-def write(log: Log, folder: str) -> str:
-    """Writes the log, its field list and a config, and returns the config's path."""
-    with store.replacing(f"{folder}/clicks.parquet") as draft:
-        pq.write_table(log.table, draft, use_dictionary=False)
-    lines = [f"{name},{f.kind},{f.side},{f.compute}\n" for name, f in log.fields.items()]
+def funnel(
+    requests: int = 5000, logged: int = 800, candidates: int = 200, others: int = 45, seed: int = 0
+) -> Funnel:
+    """Beside `SIGNAL` there are `others`: noisy copies of its fields, and plain noise.
+
+    The lists of `logged` of the requests are kept.
+    """
+    world, random = _World(requests, candidates, seed), np.random.default_rng(seed + 1)
+    logit, is_out = _logit(world)
+    echoed = {"user": "user_click_rate", "item": "ad_quality", "cross": "query_ad_relevance"}
+    for number in range(others):
+        side = ("user", "item", "user", "item", "cross")[number % 5]
+        compute = "complex" if side == "cross" or number % 15 == 0 else "simple"
+        values = world.draw(side, (0, 0, 4, 30, 1000, 0, 0)[number % 7])
+        if number % 7 == 0:
+            values = world.columns[echoed[side]] + 2 * values
+        world.add(f"{side}_{number:02d}", side, compute, values)
+
+    score = 1 / (1 + np.exp(8 * is_out - logit - 0.15 * random.normal(size=len(logit))))
+    best = np.argsort(-score.reshape(requests, -1))[:, :SHOWN]
+    shown = (best + candidates * np.arange(requests)[:, None]).ravel()
+    days = pa.array([datetime.date(2021, 7, 1) + datetime.timedelta(day) for day in range(_DAYS)])
+    known = {"request_id": world.request, "date": days.take(world.request * _DAYS // requests)}
+    table = pa.table(known | {"ranker_score": score} | world.columns)
+    click = (random.logistic(size=len(shown)) < logit[shown]).astype(np.int8)
+    sampled = np.isin(world.request, np.linspace(0, requests - 1, logged).round())
+    clicks = table.take(shown).append_column("click", [click])
+    return Funnel(clicks, table.filter(sampled), world.fields, candidates)
+
+
+def write(simulated: Funnel, folder: str) -> str:
+    """Writes the logs, their field list and a config, and returns the config's path."""
+    for name, table in [("clicks", simulated.clicks), ("candidates", simulated.lists)]:
+        with store.replacing(f"{folder}/{name}.parquet") as draft:
+            pq.write_table(table, draft, use_dictionary=False)
+    lines = [f"{name},{f.kind},{f.side},{f.compute}\n" for name, f in simulated.fields.items()]
     store.write(f"{folder}/fields.csv", "name,kind,side,compute\n" + "".join(lines))
-    if not store.exists(f"{folder}/config.yaml"):  # The user may have edited it.
-        store.write(f"{folder}/config.yaml", _CONFIG)
-    return f"{folder}/config.yaml"
+    # The user may have edited the config, and an earlier release's is for another log.
+    config, sizes = f"{folder}/config.yaml", simulated.candidates
+    if not store.exists(config) or b"candidates" not in store.read(config):
+        store.write(config, _CONFIG.format(candidates=sizes, passed=sizes // 10, shown=SHOWN))
+    return config

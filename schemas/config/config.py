@@ -8,6 +8,7 @@ import pydantic
 from fscd.schemas.base import Stored, Texts
 from fscd.schemas.config.data import Data, GivenSplits
 from fscd.schemas.config.deployment import Catalogue, Kubeflow, Serving
+from fscd.schemas.config.funnel import Funnel
 from fscd.schemas.config.learning import (
     Architecture,
     Baselines,
@@ -16,9 +17,8 @@ from fscd.schemas.config.learning import (
     Training,
     Vocabulary,
 )
-from fscd.schemas.config.funnel import Funnel
-from fscd.schemas.errors import suggestion
 from fscd.schemas.cost import Pricing
+from fscd.schemas.errors import suggestion
 from fscd.schemas.fields import Declared
 from fscd.schemas.selection import Select
 

@@ -17,7 +17,7 @@ class Funnel(Record):
 
     candidates: PositiveInt | None = None
     """How many the pre-ranker scores for a request. A shorter logged list is taken for a sample of
-    those, and `passed` and `shown` are scaled down with it. If omitted, lists are taken as whole."""
+    those, and `passed` and `shown` are scaled down with it. If omitted, lists count as whole."""
     passed: PositiveInt | None = None
     """How many it passes on. The default is a tenth of a list, and at least `shown`."""
     shown: PositiveInt | None = None

@@ -7,6 +7,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from fscd.schemas.base import Record
 
+_SIZES = [(8, [128, 64]), (8, [64, 32]), (4, [32, 16]), (2, [16])]
+
 
 class Vocabulary(Record):
     """The `encoding` section: how finely values are told apart."""
@@ -25,23 +27,35 @@ class Architecture(Record):
     network: str = "mlp"
     """`mlp`, `dcn`, or your own as `file.py:function` or `package.module:function`."""
     width: Annotated[int, pydantic.Field(ge=1, le=1024)] | None = None
-    """The width of a field's embedding, unless it has its own. The default is 8."""
+    """The width of a field's embedding, unless it has its own. If omitted it is 8, and the
+    pre-ranker's fields each get the least that does as well."""
     hidden: Annotated[list[PositiveInt], pydantic.Field(min_length=1)] | None = None
-    """The units of each hidden layer. The default is `[128, 64]`."""
+    """The units of each hidden layer. If omitted they are `[128, 64]`, and the pre-ranker gets the
+    fewest that do as well."""
     cross_layers: PositiveInt = 2
     """The number of cross layers in `dcn`."""
 
     @property
     def embedding_width(self) -> int:
-        return self.width or 8
+        return self.width or _SIZES[0][0]
 
     @property
     def layers(self) -> list[int]:
-        return self.hidden or [128, 64]
+        return self.hidden or _SIZES[0][1]
 
     def settled(self) -> Self:
         """A copy that leaves nothing open."""
         return self.but(width=self.embedding_width, hidden=self.layers)
+
+    def sizes(self) -> list[Self]:
+        """The networks that a pre-ranker may have, largest first. Widths are upper limits."""
+        if self.network != "mlp":
+            return [self.settled()]
+        sizes = [
+            self.but(width=self.width or width, hidden=self.hidden or hidden)
+            for width, hidden in _SIZES
+        ]
+        return [size for number, size in enumerate(sizes) if size not in sizes[:number]]
 
     @property
     def is_own(self) -> bool:

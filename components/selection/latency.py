@@ -1,0 +1,82 @@
+"""Predicts a field set's time for one request, before any model of it exists.
+
+The prediction counts work, and takes no timing of the candidates, so noise can't change a choice.
+Its rates are for one core of a 2020s x86-64 server, with room to spare (`benchmarks/latency.py`
+checks them). The Validator then holds the real export's measured time to the budget.
+"""
+
+import functools
+import itertools
+import math
+import timeit
+from collections.abc import Collection
+
+import numpy as np
+
+from fscd.schemas.config.learning import Architecture
+from fscd.schemas.cost import Costs
+from fscd.schemas.encoding import Encoded, Encoding
+
+_CALL_US, _FIELD_US = 250.0, 12.0
+_VALUE_NS = {"bytes": 110.0, "int64": 25.0, "float": 45.0}
+_PRODUCT_NS, _UNIT_NS = 0.03, 1.0
+"""For one multiply-add in a matrix product, and for one value that a layer gives."""
+_USUAL_LIST = 8
+_CROSS_RANK = 64
+
+
+class Clock:
+    """Predicted milliseconds.
+
+    Args:
+        costs: The look-ups, and the number of candidates.
+        encoding: All the fields.
+        stored: The fields that a catalogue holds.
+        scale: `costs.time_scale`.
+    """
+
+    def __init__(
+        self, costs: Costs, encoding: Encoding, stored: Collection[str], scale: float
+    ) -> None:
+        self._costs, self._scale = costs, scale
+        self._fields = {field.name: field for field in encoding.fields}
+        self.stored = {f.name for f in encoding.fields if f.side == "item" and f.name in stored}
+
+    def total_ms(self, names: Collection[str], network: Architecture) -> float:
+        fetched = [name for name in names if name not in self.stored]
+        return self._costs.fetch_ms(fetched) + self.scoring_ms(names, network)
+
+    def scoring_ms(self, names: Collection[str], network: Architecture) -> float:
+        fields = [self._fields[name] for name in names]
+        sent = [field for field in fields if field.name not in self.stored]
+        per_row = [field for field in sent if field.side != "user" or field.candidate]
+        inputs = sum(_width(f, network) for f in (per_row if network.network == "mlp" else fields))
+        layers = [inputs, *network.layers, 1]
+        products = sum(one * other for one, other in itertools.pairwise(layers))
+        products += 2 * _CROSS_RANK * inputs * network.cross_layers * (network.network != "mlp")
+        nanoseconds = _PRODUCT_NS * products + _UNIT_NS * (sum(layers) + 2 * layers[1])
+        nanoseconds += sum(_encoding_ns(field, network) for field in per_row)
+        nanoseconds += _VALUE_NS["bytes"] * bool(self.stored)
+        microseconds = _CALL_US + _FIELD_US * len(sent) + nanoseconds * self._costs.candidates / 1e3
+        return self._scale * _slowness() * microseconds / 1e3
+
+
+def _width(field: Encoded, network: Architecture) -> int:
+    return (field.width or network.embedding_width) * (3 if field.candidate else 1)
+
+
+def _encoding_ns(field: Encoded, network: Architecture) -> float:
+    width = field.width or network.embedding_width
+    if field.kind == "sequence":
+        return _VALUE_NS[field.wire] + field.length * (6 + 10 * _PRODUCT_NS * width)
+    if field.kind == "vector":
+        return field.length * (6 + _PRODUCT_NS * width)
+    return _VALUE_NS[field.wire] * (_USUAL_LIST if field.is_list else 1)
+
+
+@functools.cache
+def _slowness() -> int:
+    """1, unless this machine takes over twice as long as the rates say. Then a power of 2."""
+    one, other = np.ones((2, 128, 128), np.float32)
+    best = min(timeit.repeat(lambda: one @ other, number=1, repeat=50))
+    return 2 ** max(0, math.floor(math.log2(best / (1e-9 * _PRODUCT_NS * 128**3))))
