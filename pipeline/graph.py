@@ -142,7 +142,6 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
             "select": config.select,
             "incumbent": run.incumbent,
             "stored": run.stored,
-            "time_scale": config.costs.time_scale,
             **learning,
         },
     )
@@ -167,7 +166,6 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
         settings=lambda run: {
             "settings": config.fine_tune,
             "stored": run.stored,
-            "time_scale": config.costs.time_scale,
             "live": run.start and run.start.folder,
             **learning,
         },
@@ -198,7 +196,7 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
             "expects_two_tower": config.baselines.two_tower and not config.select.frozen,
         },
     )
-    measured = {**served, "evaluation": "Evaluator"}
+    measured = {**served, "evaluation": "Evaluator", "selection": "Selector"}
     yield Step(
         "Validator",
         "release.validator.run",
@@ -211,7 +209,7 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
     yield Step(
         "Pusher",
         "release.pusher.run",
-        inputs={"blessing": "Validator", "selection": "Selector", **measured, **_PREPARED, **gated},
+        inputs={"blessing": "Validator", **measured, **_PREPARED, **gated},
         output="results",
         settings=lambda run: {
             "output": run.output,

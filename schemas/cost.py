@@ -110,6 +110,7 @@ class Costs(Record):
     basis: Literal["measured", "declared", "assumed"] = "declared"
     candidates: int = 1000
     """For which the groups' milliseconds are counted."""
+    time_scale: float = 1.0
 
     def look_ups(self, names: Collection[str]) -> dict[str, tuple[float, float]]:
         """When each look-up that these fields need, or wait for, starts and ends."""
@@ -213,6 +214,7 @@ def price(
         costs = Costs(
             own=own, groups=groups, candidates=candidates, basis="declared" if told else "assumed"
         )
+    costs = costs.but(time_scale=pricing.time_scale)
     if costs.total == 0:
         raise InputError("fields: every cost is 0, which leaves nothing to trade. Give real costs.")
     return costs

@@ -230,9 +230,20 @@ class Metrics(Evaluation):
     seconds: dict[str, float]
     """By step. A step that was reused shows the time that it took when it ran."""
     changes: list[str] = []
-    """What differs from the last run in this folder."""
+    """What differs from `previous`."""
+    previous: str | None = None
+    """The version that was live when the run ended."""
+    look_ups: dict[str, tuple[float, float]] = {}
+    """When each look-up that the model needs starts and ends, in milliseconds."""
+    finished: datetime.datetime | None = None
+    release: str = "0.1.0"
+    """Of fscd-prerank."""
     settings: dict[str, Any] = {}
     lineage: Lineage = Lineage()
+
+    @property
+    def fetch_ms(self) -> float:
+        return max((end for _, end in self.look_ups.values()), default=0.0)
 
 
 class Overruling(Record):

@@ -14,7 +14,8 @@ from fscd.schemas.selection import Selection
 
 GRAPH = "saved_model.pb"
 REPORT = "report.html"
-RESULTS = (Selection.FILE, REPORT, Metrics.FILE)
+SHEET = "look_ups.csv"
+RESULTS = (Selection.FILE, SHEET, REPORT, Metrics.FILE)
 
 _RELEASE = f"{EXTRA}/{Release.FILE}"
 
@@ -63,4 +64,6 @@ def remove(folder: str) -> None:
 
 
 def results_of(folder: str) -> dict[str, bytes]:
-    return {name: store.read(f"{folder}/{EXTRA}/{name}") for name in RESULTS}
+    """A bundle of version 1 has no sheet."""
+    uris = {name: f"{folder}/{EXTRA}/{name}" for name in RESULTS}
+    return {name: store.read(uri) for name, uri in uris.items() if store.exists(uri)}

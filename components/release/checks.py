@@ -11,7 +11,7 @@ from fscd.models.estimate import Estimate, units
 from fscd.schemas.artifacts import Rates
 from fscd.schemas.config.data import TimeSplit
 from fscd.schemas.config.deployment import Serving
-from fscd.schemas.results import FINITE, Check, DataSummary, Evaluation
+from fscd.schemas.results import FINITE, Check, DataSummary, Evaluation, Quality
 
 LEVEL, SIGMAS = 0.995, 2.8
 """A sound model fails one comparison at most once in 400, and there are about eight."""
@@ -139,6 +139,16 @@ def no_worse(
             )
     detail = f"{' and '.join(told)} {whose} (it may be {margin:.3g} lower, beyond chance)"
     return Check(name=name, passed=passed if told else None, detail=detail)
+
+
+def latency(quality: Quality, fetch_ms: float, scale: float, budget: float) -> Check:
+    """A busy machine can double a time, so only a scoring time that is far too long fails."""
+    scoring = scale * (quality.scoring_ms or 0)
+    detail = f"fetching takes {fetch_ms:.2f} ms and scoring {scoring:.2f}, of {budget:g} allowed"
+    is_doubtful = fetch_ms + scoring / 2 <= budget < fetch_ms + scoring
+    return Check(
+        name="latency", passed=None if is_doubtful else fetch_ms + scoring <= budget, detail=detail
+    )
 
 
 def row_count(data: DataSummary, before: DataSummary, serving: Serving) -> Check:

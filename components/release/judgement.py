@@ -9,17 +9,32 @@ from fscd.components.release.comparison import Challenger, against_live
 from fscd.components.release.registry import Version
 from fscd.components.release.summary import summarize
 from fscd.components.release.yardsticks import Yardstick, lists_of, yardsticks
-from fscd.schemas.artifacts import SAVED_MODEL, SOURCE, Examples, Statistics, TableRates
+from fscd.schemas.artifacts import (
+    EXTRA,
+    SAVED_MODEL,
+    SOURCE,
+    Examples,
+    Inputs,
+    Statistics,
+    TableRates,
+)
 from fscd.schemas.config.data import TimeSplit
 from fscd.schemas.config.deployment import Serving
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.results import Blessing, Check, DataSummary, Evaluation, logged_key
+from fscd.schemas.selection import Selection
 
 _NO_LONG_LIST = "no test list is longer than funnel.passed, so nothing can be measured"
 
 
 def judge(
-    model: str, evaluation: str, examples: str, encoded: str, serving: Serving, live: Version | None
+    model: str,
+    evaluation: str,
+    selection: str,
+    examples: str,
+    encoded: str,
+    serving: Serving,
+    live: Version | None,
 ) -> Blessing:
     """Checks the model alone, and against the `live` version if there is one."""
     measured, statistics = store.load(Evaluation, evaluation), store.load(Statistics, encoded)
@@ -37,6 +52,14 @@ def judge(
         found.append(Check(name="recall", passed=False, detail=_NO_LONG_LIST))
         return Blessing(checks=found, compared_with=compared_with)
     found += _alone(sticks, measured, data, described.data.split, serving)
+    if (chosen := store.load(Selection, selection)).latency_ms:
+        inputs = store.load(Inputs, f"{model}/{SAVED_MODEL}/{EXTRA}").all_fields
+        fetch_ms = chosen.costs.fetch_ms([field.name for field in inputs if not field.in_catalogue])
+        found.append(
+            checks.latency(
+                measured.pre_ranker, fetch_ms, chosen.costs.time_scale, chosen.latency_ms
+            )
+        )
     # Training rows are no measure of unseen values, since the keys come from them.
     past = {name: statistics.fields[name].rates for name in names}
     usual = {n: own["train"].but(unseen=own["validation"].unseen) for n, own in past.items()}

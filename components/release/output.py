@@ -6,7 +6,8 @@ import re
 from fscd.components.io import store
 from fscd.components.io.sources import WORK_FOLDER
 from fscd.components.release import bundles
-from fscd.components.release.bundles import REPORT, RESULTS
+from fscd.components.release.bundles import REPORT, RESULTS, SHEET
+from fscd.components.report import sheet
 from fscd.schemas.artifacts import EXTRA
 from fscd.schemas.base import Stored
 from fscd.schemas.errors import InputError
@@ -30,6 +31,8 @@ def refuse_to_overwrite(output: str) -> None:
 
 
 def _is_ours(output: str, name: str) -> bool:
+    if name == SHEET:
+        return sheet.is_one(store.read(f"{output}/{name}"))
     if name != REPORT:
         return _holds(Metrics if name == Metrics.FILE else Selection, output)
     page = store.read(f"{output}/{name}")

@@ -1,6 +1,8 @@
 """Pusher: publishes the model and the results, `metrics.json` last. It is never cached."""
 
 import contextlib
+import datetime
+import importlib.metadata
 import shlex
 import time
 from typing import Any, Literal
@@ -9,12 +11,12 @@ from fscd.components.io import store
 from fscd.components.io.timings import seconds_before
 from fscd.components.release import bundles
 from fscd.components.release import output as output_folder
-from fscd.components.release.bundles import REPORT, RESULTS
+from fscd.components.release.bundles import REPORT, RESULTS, SHEET
 from fscd.components.release.judgement import judge
 from fscd.components.release.overruling import failures, how_to_overrule
 from fscd.components.release.registry import Registry, Version
 from fscd.components.release.summary import summarize
-from fscd.components.report import changes
+from fscd.components.report import changes, sheet
 from fscd.components.report import page as report
 from fscd.schemas.artifacts import (
     EXTRA,
@@ -71,7 +73,7 @@ def run(
     with watched.locked() if verdict.blessed else contextlib.nullcontext():
         live = watched.live()
         if verdict.blessed and verdict.compared_with != (live and live.release.content):
-            verdict = judge(model, evaluation, examples, encoded, serving, live)
+            verdict = judge(model, evaluation, selection, examples, encoded, serving, live)
         status = _status(verdict, live, release)
         name = "{}/{}".format(*watched.place_for(inputs)) if status == "pushed" else live
         metrics = Metrics(
@@ -85,9 +87,17 @@ def run(
             seconds=seconds,
             settings=settings,
             lineage=lineage.but(compared_with=verdict.compared_with, **inside),
+            previous=live and str(live),
+            look_ups=chosen.costs.look_ups(
+                [f.name for f in inputs.all_fields if not f.in_catalogue]
+            ),
+            finished=datetime.datetime.now(datetime.UTC),
+            release=importlib.metadata.version("fscd-prerank"),
         )
-        if last := store.load_if_there(Metrics, output):
-            metrics = metrics.but(changes=list(changes.between(last, metrics)))
+        if live:
+            metrics = metrics.but(changes=list(changes.between(live.metrics(), metrics)))
+        before = [field.name for field in live.inputs().fields] if live else []
+        store.write(f"{out}/{SHEET}", sheet.render(chosen, [f.name for f in inputs.fields], before))
         page = report.render(metrics, chosen, store.load_if_there(Gates, gated), statistics.review)
         metrics = metrics.but(seconds=seconds | {"Pusher": round(time.monotonic() - started, 2)})
         store.save(chosen, out)

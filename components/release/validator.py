@@ -7,7 +7,13 @@ from fscd.schemas.config.deployment import Serving
 
 
 def run(
-    model: str, evaluation: str, examples: str, encoded: str, out: str, serving: Serving
+    model: str,
+    evaluation: str,
+    selection: str,
+    examples: str,
+    encoded: str,
+    out: str,
+    serving: Serving,
 ) -> None:
     live = Registry(serving.path, serving.name).live() if serving.path else None
-    store.save(judge(model, evaluation, examples, encoded, serving, live), out)
+    store.save(judge(model, evaluation, selection, examples, encoded, serving, live), out)

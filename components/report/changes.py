@@ -8,14 +8,17 @@ from fscd.schemas.results import Metrics
 
 
 def between(old: Metrics, new: Metrics) -> Iterator[str]:
-    for verb, one, other in [("Added", new, old), ("Removed", old, new)]:
-        if names := sorted(set(one.data.rates) - set(other.data.rates)):
+    """What differs from the run that made the live model."""
+    for verb, own, rest in [("Added", new, old), ("Removed", old, new)]:
+        if names := sorted(set(own.data.rates) - set(rest.data.rates)):
             yield f"{verb} fields: {listing(names, 20)}."
     if old.lineage.data != new.lineage.data:
         before, after = (sum(run.data.rows.values()) for run in (old, new))
         yield f"The log changed, from {before:,} rows to {after:,}."
-    if old.pre_ranker and new.pre_ranker and old.pre_ranker.auc != new.pre_ranker.auc:
-        yield f"Test AUC went from {old.pre_ranker.auc:.4f} to {new.pre_ranker.auc:.4f}."
+    for metric, title in [("recall", "Recall"), ("auc", "Test AUC")]:
+        one, other = (getattr(run.pre_ranker, metric, None) for run in (old, new))
+        if one is not None and other is not None and one != other:
+            yield f"{title} went from {one:.4f} to {other:.4f}."
     was, now = dict(flatten(old.settings)), dict(flatten(new.settings))
     for key in sorted(was | now):
         if was.get(key) != now.get(key):

@@ -1,8 +1,9 @@
-"""The report's charts, as SVG images. They hold no text of the user's."""
+"""The report's charts, as SVG images with a sentence that says what each shows."""
 
 import base64
 import io
-from collections.abc import Mapping
+import itertools
+from typing import NamedTuple
 
 import matplotlib
 import numpy as np
@@ -12,10 +13,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fscd.schemas.artifacts import Gates
-from fscd.schemas.results import MODELS, Quality
+from fscd.schemas.results import Metrics
 from fscd.schemas.selection import Selection
 
 KEPT, DROPPED, ACCENT = "#1864ab", "#9aa4af", "#d9480f"
+_COLORS = (KEPT, ACCENT, "#5b6673", "#2b8a3e", "#862e9c")
+
+
+class Chart(NamedTuple):
+    uri: str
+    summary: str
 
 
 def _axes(x: str, y: str) -> Axes:
@@ -46,34 +53,51 @@ def _uri(axes: Axes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def frontier(selection: Selection) -> str:
-    axes = _axes("Share of the total cost", "Estimated AUC")
-    points = np.array(
-        [(p.cost / selection.total_cost, p.estimated_auc) for p in selection.frontier]
-    )
-    chosen = np.array([point.chosen for point in selection.frontier])
-    axes.plot(*points[~chosen].T, "o-", color=KEPT, markersize=3.5, label="Best found")
-    axes.plot(*points[chosen].T, "D", color=ACCENT, markersize=7, label="Chosen")
-    if selection.budget and selection.budget <= selection.total_cost:
-        axes.axvline(
-            selection.budget / selection.total_cost, color=DROPPED, ls="--", label="Budget"
-        )
-    axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+def _plain(title: str) -> str:
+    """Matplotlib would read dollar signs as mathematics, and hide a label that starts with `_`."""
+    return title[:24].replace("$", r"\$").lstrip("_")
+
+
+def recall(metrics: Metrics) -> Chart | None:
+    if not metrics.recall:
+        return None
+    axes, told = _axes("Candidates passed on", f"Recall of the top {metrics.recall.shown}"), []
+    curves = [(title, own) for title, own in metrics.models.values() if own.recall_curve]
+    for (title, own), color in zip(curves, itertools.cycle(_COLORS), strict=False):
+        points = zip(*own.recall_curve.items(), strict=True)
+        axes.plot(*points, "o-", color=color, markersize=3.5, label=_plain(title))
+        steps = ", ".join(f"{value:.0%} at {passed}" for passed, value in own.recall_curve.items())
+        told.append(f"{title}: {steps}.")
+    axes.axvline(metrics.recall.passed, color=DROPPED, ls="--")
+    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
+    return Chart(_uri(axes), " ".join(told)) if curves else None
+
+
+def frontier(selection: Selection) -> Chart | None:
+    by_recall = all(point.estimated_recall is not None for point in selection.frontier)
+    metric, limit = "recall" if by_recall else "AUC", selection.latency_ms
+    points = [point for point in selection.frontier if by_recall or point.estimated_auc]
+    if not any(point.chosen for point in points):
+        return None
+    axes = _axes("Predicted ms" if limit else "Share of the total cost", f"Estimated {metric}")
+    x = np.array([p.estimated_ms if limit else p.cost / selection.total_cost for p in points])
+    y = np.array([p.estimated_recall if by_recall else p.estimated_auc for p in points])
+    chosen = np.array([point.chosen for point in points])
+    axes.plot(x[~chosen], y[~chosen], "o-", color=KEPT, markersize=3.5, label="Best found")
+    axes.plot(x[chosen], y[chosen], "D", color=ACCENT, markersize=7, label="Chosen")
+    if not limit:
+        axes.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+        limit = selection.budget and min(1, selection.budget / selection.total_cost)
+    if limit:
+        axes.axvline(limit, color=DROPPED, ls="--", label="Budget")
     axes.set_xlim(left=0)
-    return _uri(axes)
+    summary = (
+        f"Estimated {metric} runs from {y.min():.3f} to {y.max():.3f} over {len(y)} field lists"
+    )
+    return Chart(_uri(axes), f"{summary}. The chosen one has {y[chosen][0]:.3f}.")
 
 
-def probabilities(selection: Selection) -> str:
-    axes = _axes("Cost", "Keep probability")
-    for kept, color, label in [(False, DROPPED, "Dropped"), (True, KEPT, "Kept")]:
-        fields = [field for field in selection.fields if field.selected == kept]
-        points = [f.cost for f in fields], [f.keep_probability for f in fields]
-        axes.scatter(*points, s=24, color=color, alpha=0.7, linewidths=0, label=label)
-    axes.set(ylim=(-0.04, 1.04), xlim=(0, 1.06 * max(f.cost for f in selection.fields) or 1))
-    return _uri(axes)
-
-
-def gates(learned: Gates, selection: Selection) -> str:
+def gates(learned: Gates, selection: Selection) -> Chart:
     axes = _axes("Epoch", "Keep probability")
     epochs = [entry.epoch for entry in learned.history]
     paths = np.array([entry.keep_probabilities for entry in learned.history]).T
@@ -87,14 +111,25 @@ def gates(learned: Gates, selection: Selection) -> str:
     axes.axvline(best.epoch, color=ACCENT, ls="--", label="Best validation loss")
     axes.autoscale()
     axes.set(ylim=(-0.04, 1.04))
-    return _uri(axes)
+    opened = sum(probability > 0.5 for probability in learned.keep_probabilities)
+    return Chart(
+        _uri(axes),
+        f"{opened} of {len(learned.names)} gates were open at epoch {best.epoch:.3g}, the best.",
+    )
 
 
-def calibration(models: Mapping[str, Quality]) -> str:
-    axes = _axes("Predicted click rate", "Observed click rate")
+def calibration(metrics: Metrics) -> Chart | None:
+    ours = metrics.pre_ranker
+    if not ours or not ours.reliability:
+        return None
+    axes = _axes("Predicted mean", "Observed mean")
     axes.axline((0, 0), slope=1, color="#ced4da", ls="--", label="Ideal")
-    for (key, quality), color in zip(models.items(), (KEPT, ACCENT, DROPPED), strict=False):
-        if bins := quality.reliability:
+    for (title, own), color in zip(metrics.models.values(), itertools.cycle(_COLORS), strict=False):
+        if bins := own.reliability:
             points = [b.predicted for b in bins], [b.observed for b in bins]
-            axes.plot(*points, "o-", color=color, markersize=3.5, label=MODELS[key])
-    return _uri(axes)
+            axes.plot(*points, "o-", color=color, markersize=3.5, label=_plain(title))
+    ends = [f"{b.predicted:.3g} against {b.observed:.3g}" for b in ours.reliability]
+    summary = (
+        f"The pre-ranker predicts {ends[0]} in its lowest tenth, and {ends[-1]} in its highest."
+    )
+    return Chart(_uri(axes), summary)

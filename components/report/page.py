@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import jinja2
 
-from fscd.components.report import changes, charts
+from fscd.components.report import changes, charts, verdict
 from fscd.schemas.artifacts import Gates
-from fscd.schemas.results import MODELS, Metrics
+from fscd.schemas.results import Metrics
 from fscd.schemas.selection import Selection
 
 
@@ -24,21 +24,23 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["figure"] = _figure
-    models = {key: own for key in MODELS if (own := getattr(metrics, key))}
+    environment.filters |= {"figure": _figure, "direction": verdict.direction}
+    environment.filters["by_gain"] = lambda fields: sorted(fields, key=lambda f: -(f.gain or 0))
     by_name = {field.name: field for field in selection.fields}
+    environment.globals |= {
+        "metrics": metrics,
+        "ours": metrics.pre_ranker,
+        "selection": selection,
+        "kept": [by_name[name] for name in selection.selected],
+        "titles": verdict.METRICS,
+    }
     return environment.get_template("report.html").render(
-        metrics=metrics,
-        selection=selection,
-        kept=[by_name[name] for name in selection.selected],
-        models=models,
-        titles=MODELS,
-        review={name: why for name, why in review.items() if name in selection.selected},
+        verdict=verdict.verdict(metrics, selection, review),
         settings=list(changes.flatten(metrics.settings)),
         charts={
+            "recall": charts.recall(metrics),
             "frontier": charts.frontier(selection),
-            "probabilities": charts.probabilities(selection),
             "gates": gates and charts.gates(gates, selection),
-            "calibration": charts.calibration(models),
+            "calibration": charts.calibration(metrics),
         },
     )

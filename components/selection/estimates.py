@@ -129,7 +129,10 @@ def validation_sample(prepared: Prepared, layout: Layout | Model) -> Batch:
     """About as many rows of requests with a label above 0 as of others, with weights to match."""
     most = min(_VALIDATION_ROWS, _VALIDATION_CELLS // prepared.encoding.cells_per_row)
     rows = sample(
-        prepared.feed(layout, "lists" if layout.goal.passed else "log", *judged_splits(prepared, layout.goal)), most
+        prepared.feed(
+            layout, "lists" if layout.goal.passed else "log", *judged_splits(prepared, layout.goal)
+        ),
+        most,
     )
     random = np.random.default_rng(0)
     rows = shuffled(rows._replace(labels=rows.labels | {ROW: np.arange(rows.size)}), random)

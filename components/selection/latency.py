@@ -32,13 +32,10 @@ class Clock:
         costs: The look-ups, and the number of candidates.
         encoding: All the fields.
         stored: The fields that a catalogue holds.
-        scale: `costs.time_scale`.
     """
 
-    def __init__(
-        self, costs: Costs, encoding: Encoding, stored: Collection[str], scale: float
-    ) -> None:
-        self._costs, self._scale = costs, scale
+    def __init__(self, costs: Costs, encoding: Encoding, stored: Collection[str]) -> None:
+        self._costs = costs
         self._fields = {field.name: field for field in encoding.fields}
         self.stored = {f.name for f in encoding.fields if f.side == "item" and f.name in stored}
 
@@ -58,7 +55,7 @@ class Clock:
         nanoseconds += sum(_encoding_ns(field, network) for field in per_row)
         nanoseconds += _VALUE_NS["bytes"] * bool(self.stored)
         microseconds = _CALL_US + _FIELD_US * len(sent) + nanoseconds * self._costs.candidates / 1e3
-        return self._scale * _slowness() * microseconds / 1e3
+        return self._costs.time_scale * _slowness() * microseconds / 1e3
 
 
 def _width(field: Encoded, network: Architecture) -> int:

@@ -28,7 +28,7 @@ def run(
 ) -> None:
     encoding, statistics = store.load(Encoding, encoded), store.load(Statistics, encoded)
     costs = price(encoding.fields, declared, pricing, architecture.embedding_width, funnel.timed)
-    clock = Clock(costs, encoding, stored, pricing.time_scale)
+    clock = Clock(costs, encoding, stored)
     limits = Limits(select, costs, encoding, statistics, clock, architecture)
     if architecture.is_own:
         from fscd.models.model import Model

@@ -31,7 +31,6 @@ def run(
     select: Select,
     incumbent: list[str],
     stored: list[str],
-    time_scale: float,
     architecture: Architecture,
     training: Training,
     funnel: Funnel,
@@ -41,7 +40,7 @@ def run(
     """The `incumbent` fields are the live model's, and `stored` ones are in the catalogue."""
     gates, prepared = store.load(Gates, gated), Prepared(encoded, teacher)
     encoding, costs, method = prepared.encoding, gates.costs, select.method or "search"
-    clock = Clock(costs, encoding, stored, time_scale)
+    clock = Clock(costs, encoding, stored)
     limits = Limits(select, costs, encoding, prepared.statistics, clock, architecture)
     order = gate_order(gates)
     by_gates, let_in = top_fields(order, limits)

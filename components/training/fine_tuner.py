@@ -33,7 +33,6 @@ def run(
     seed: int,
     site: Site,
     stored: list[str],
-    time_scale: float,
     gated: str | None = None,
     teacher: str | None = None,
     live: str | None = None,
@@ -74,7 +73,7 @@ def run(
                 for r in course.fit(own, FileCheckpoints(name, site, out), lessons)
             )
 
-        clock = Clock(chosen.costs, encoding, stored, time_scale)
+        clock = Clock(chosen.costs, encoding, stored)
         fitting = [
             s
             for s in sizes

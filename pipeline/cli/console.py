@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -12,9 +12,18 @@ from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElaps
 from rich.table import Table
 
 from fscd.pipeline.api import Result
-from fscd.schemas.results import MODELS
+from fscd.schemas.results import Quality
 
 _SHOWN_FIELDS = 30
+_FIGURES = {
+    "recall": ("Recall", ".4f"),
+    "ndcg": ("NDCG", ".4f"),
+    "auc": ("AUC", ".4f"),
+    "gauc": ("GAUC", ".4f"),
+    "logloss": ("Log loss", ".4f"),
+    "rmse": ("RMSE", ".4g"),
+    "scoring_ms": ("ms", ".2f"),
+}
 
 
 def printable(text: object) -> str:
@@ -65,26 +74,36 @@ def showing_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
 
 def show(result: Result) -> None:
     console, selection, metrics = _console(), result.selection, result.metrics
+    if recall := metrics.recall:
+        where = (
+            "among shown rows only" if recall.shown_rows_only else f"on {recall.lists:,} test lists"
+        )
+        console.print(
+            f"\nRecall {recall.value:.1%} ({recall.low:.1%} to {recall.high:.1%}) of the "
+            f"ranker's top {recall.shown} in the top {recall.passed}, {where}.",
+            style="bold",
+            soft_wrap=True,
+        )
     share = selection.cost / selection.total_cost
     console.print(
-        f"\nKept {len(selection.selected)} of {len(selection.fields)} fields, at a cost of "
+        "\n"
+        * (not recall)
+        + f"Kept {len(selection.selected)} of {len(selection.fields)} fields, at a cost of "
         f"{selection.cost:.4g} of {selection.total_cost:.4g}: {1 - share:.1%} saved.\n",
         style="bold",
     )
-    fields = _table(["Field", "Side"], ["Keep probability", "Cost"])
-    by_name = {field.name: field for field in selection.fields}
-    for field in map(by_name.__getitem__, selection.selected[:_SHOWN_FIELDS]):
-        fields.add_row(
-            printable(field.name), field.side, f"{field.keep_probability:.3f}", f"{field.cost:.3g}"
-        )
-    if len(selection.selected) > _SHOWN_FIELDS:
-        fields.add_row(f"and {len(selection.selected) - _SHOWN_FIELDS} more")
-    models = _table(["Test split"], ["AUC", "GAUC", "Log loss"])
-    for key, title in MODELS.items():
-        if quality := getattr(metrics, key):
-            figures = (quality.auc, quality.gauc, quality.logloss)
-            models.add_row(title, *("-" if value is None else f"{value:.4f}" for value in figures))
-    console.print(fields, "", models, "")
+    models = dict(metrics.models.values())
+    console.print(figures("Test split", models), "")
+    if metrics.pre_ranker and metrics.pre_ranker.labels:
+        console.print(figures("Label", metrics.pre_ranker.labels), "")
+    fields = table(["Field", "Side"], ["Gain", "Cost"])
+    kept = sorted((f for f in selection.fields if f.selected), key=lambda f: -(f.gain or 0))
+    for field in kept[:_SHOWN_FIELDS]:
+        gain = "-" if field.gain is None else f"{field.gain:.2%}"
+        fields.add_row(printable(field.name), field.side, gain, f"{field.cost:.3g}")
+    if len(kept) > _SHOWN_FIELDS:
+        fields.add_row(f"and {len(kept) - _SHOWN_FIELDS} more")
+    console.print(fields, "")
 
     name = metrics.settings["serving"]["name"]
     renamed = not str(metrics.live).startswith(f"{name}/")
@@ -98,16 +117,29 @@ def show(result: Result) -> None:
         *(f"Note: {note}" for note in metrics.notes),
         outcome[metrics.status],
         f"Model:  {short(result.saved_model)}",
-        f"Report: {short(result.report)}, beside selection.json and metrics.json",
+        f"Report: {short(result.report)}, beside selection.json, metrics.json and look_ups.csv",
     ]
     console.print(printable("\n".join(lines)), soft_wrap=True)
 
 
-def _table(texts: list[str], numbers: list[str]) -> Table:
-    table = Table(box=None, pad_edge=False)
+def figures(heading: str, models: Mapping[str, Quality], **more: list[str]) -> Table:
+    """A row for each model, with `more` columns and then each metric that any of them has."""
+    shown = {
+        k: v for k, v in _FIGURES.items() if any(getattr(m, k) is not None for m in models.values())
+    }
+    found = table([heading], [*more, *(title for title, _ in shown.values())])
+    for row, (name, model) in enumerate(models.items()):
+        values = ((getattr(model, key), spec) for key, (_, spec) in shown.items())
+        cells = ("-" if value is None else format(value, spec) for value, spec in values)
+        found.add_row(printable(name), *(own[row] for own in more.values()), *cells)
+    return found
+
+
+def table(texts: list[str], numbers: list[str]) -> Table:
+    found = Table(box=None, pad_edge=False)
     for title in [*texts, *numbers]:
-        table.add_column(title, justify="left" if title in texts else "right", overflow="fold")
-    return table
+        found.add_column(title, justify="left" if title in texts else "right", overflow="fold")
+    return found
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from fscd.pipeline.runners.execute import execute
 from fscd.pipeline.runners.process import collect_less_garbage
 from fscd.schemas.config.config import Config
 from fscd.schemas.errors import InputError
-from fscd.schemas.results import MODELS, Metrics
+from fscd.schemas.results import Metrics
 
 PIPELINE = "fscd-prerank"
 
@@ -63,8 +63,8 @@ def step_task(job: str, artifact: Any, metrics: Any = None, report: Any = None) 
     Path(artifact.path).write_text(folder + "\n", encoding="utf-8")
     if metrics is not None:
         results = store.load(Metrics, folder)
-        for model in MODELS:
-            for name in ("auc", "gauc", "logloss"):
-                if (value := getattr(getattr(results, model), name, None)) is not None:
+        for model, (_, quality) in results.models.items():
+            for name in quality.errors:
+                if (value := getattr(quality, name)) is not None:
                     metrics.log_metric(f"{model}_{name}", value)
         Path(report.path).write_bytes(store.read(f"{folder}/{REPORT}"))
