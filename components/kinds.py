@@ -1,5 +1,6 @@
 """Settles each field's kind, wire type and spelling, from the config and from the log."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from fscd.components import codes, multi, unfit
@@ -11,6 +12,7 @@ from fscd.schemas.errors import InputError, suggestion
 from fscd.schemas.fields import Declared, Field, Kind
 from fscd.schemas.profile import Profile
 
+_FORMATTED = re.compile(r"[-+]?[$€£¥₹]?\s?\d+([\s,.]\d{3})*([.,]\d+)?\s?[%$€£¥₹]?")
 _WORDS_AMONG_NUMBERS = 2
 _NULLS_AMONG_WORDS = {"None", "N/A", "#N/A"}
 
@@ -89,7 +91,13 @@ def notes(fields: Sequence[Field], examples: Examples) -> list[str]:
 def _needs_sample(profile: Profile, kind: Kind | None) -> bool:
     may_be_codes = profile.is_whole or profile.rounded is not None
     may_be_lists = profile.longest > 1 or bool(profile.delimiters)
-    return kind == "multi" or (kind is None and (may_be_codes or may_be_lists))
+    undecided = may_be_codes or may_be_lists or _may_be_formatted(profile)
+    return kind == "multi" or (kind is None and undecided)
+
+
+def _may_be_formatted(profile: Profile) -> bool:
+    """Whether the column's words are such as `$1,020.97`, `12.5%` or `1 020,97`."""
+    return profile.many_words and all(map(_FORMATTED.fullmatch, profile.words))
 
 
 def _settle(name: str, said: Declared, sample: Sample, buckets: int) -> Field:
@@ -150,6 +158,12 @@ def _kind(name: str, profile: Profile, sample: Sample, buckets: int) -> Kind:
             "declare the field as multi."
         )
     is_id = profile.id_like or unfit.ID_NAME.search(name) or name in (data.item, *data.user)
+    if not is_id and _may_be_formatted(profile) and len(sample.train[name].unique()) > buckets:
+        word, place = next(iter(profile.words.items()))
+        raise AmbiguousError(
+            f"{where(place, data)}, column {name!r}: {word!r} looks like a formatted number. Save "
+            "numbers without units or thousands separators, or declare the field as categorical."
+        )
     if is_id or profile.low is None or profile.high is None:
         return "categorical"
     if profile.words:
@@ -157,7 +171,8 @@ def _kind(name: str, profile: Profile, sample: Sample, buckets: int) -> Kind:
         measured = profile.fractional or profile.high - profile.low > 100
         few = len(profile.words) <= _WORDS_AMONG_NUMBERS
         return "numeric" if few and measured else "categorical"
-    if profile.fractional and not profile.rounded:
+    # In text, a rounded id such as 7.2e+18 counts as a fraction.
+    if profile.fractional and not (profile.rounded and profile.storage == "text"):
         return "numeric"
     hashed = not profile.rounded and max(-profile.low, profile.high) > 1e15
     many = profile.high - profile.low >= buckets

@@ -24,6 +24,7 @@ _POSITION_NAME = re.compile(
     r"(?i)((display(ed)?|shown?|imp(ression)?|ad|item|list|page|feed|result|final|slot)[ _.]?)*"
     r"(position|pos|slot|rank)([ _.]?(id|index|idx|in[ _]?(list|page|feed|request)))?"
 )
+_SPREADSHEET_DAYS = (40_179, 51_136)  # 2010 to 2040, as a spreadsheet stores dates.
 _MAX_POSITION = 10_000
 _MIN_REQUESTS = 50
 _FLOAT32 = np.finfo(np.float32)
@@ -43,7 +44,7 @@ def reason(name: str, sample: Sample) -> str | None:
     if not profile.present:
         return "it has no values"
     if _is_index(name, sample.examples):
-        return "it is a table's index or a list's id, which callers don't have"
+        return "it numbers the rows of a table or their lists, and callers don't have it"
     if is_time(name, sample):
         return "it is a date or a time, whose values won't come again"
     if _is_position(name, sample):
@@ -87,7 +88,11 @@ def is_time(name: str, sample: Sample) -> bool:
     numbers, words = numbers[numbers > 0], cells.by_row(cells.is_word).sum()
     if words > len(numbers):
         return bool(cells.by_row(matches(cells.values, times.DATE)).sum() >= 0.9 * words)
-    return len(numbers) > 0 and times.Clock.typical(numbers).tells_dates
+    if not len(numbers):
+        return False
+    first, last = _SPREADSHEET_DAYS
+    is_serial = first <= numbers.min() and numbers.max() <= last
+    return bool(is_serial or times.Clock.typical(numbers).tells_dates)
 
 
 def _is_position(name: str, sample: Sample) -> bool:

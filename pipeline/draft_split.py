@@ -87,7 +87,7 @@ def _moments(column: pa.Array, date_format: str | None) -> tuple[np.ndarray, tim
         return np.where(is_date, values, np.nan), times.Clock(per_second=1)
     is_number = ~is_date & (values > 0) & np.isfinite(values)
     clock = times.Clock.typical(values[is_number]) if is_number.any() else times.Clock()
-    earliest, latest = times.EPOCH_SECONDS
+    earliest, latest = times.EPOCH_SECONDS if clock.tells_dates else (0, np.inf)
     seconds = clock.seconds(np.where(is_number, values, 0))
     return np.where(is_number & (seconds >= earliest) & (seconds <= latest), seconds, np.nan), clock
 

@@ -128,6 +128,19 @@ def test_an_odd_time_is_named_and_changes_nothing_else(spell, odd, tmp_path):
         support.ingest(path, tmp_path / "out", split={"column": "time"})
 
 
+def test_a_spreadsheets_day_numbers_are_dates(tmp_path):
+    path = timed_log(tmp_path, [46_351 + row // 100 for row in range(1000)])
+    config, _ = init(path, tmp_path, "--label=click")
+    assert (config.data.split.test_from, list(config.fields)) == ("46359", ["cheap"])
+
+
+@pytest.mark.parametrize("form", ["${:,.2f}", "{:.1f}%", "1\xa0{:03.0f},50"])
+def test_formatted_numbers_are_not_taken_for_categories(form, tmp_path):
+    log = {"price": [form.format(row % 200) for row in range(1000)], "click": [0, 1] * 500}
+    with pytest.raises(InputError, match=r"row 1, column 'price': .* a formatted number"):
+        inferred(tmp_path, log)
+
+
 def test_a_date_format_that_fails_names_the_row(tmp_path, capsys):
     path = timed_log(tmp_path, [f"{moment:%d/%m/%Y}" for moment in MOMENTS])
     command = ["init", str(path), "--label=click", "-o", str(tmp_path / "fscd.yaml")]

@@ -236,8 +236,9 @@ def test_links_repeat_no_file(tmp_path):
 def test_a_dangling_link_and_a_second_copy_are_refused(tmp_path):
     touch(tmp_path, "a/log.csv", "b/log.csv", "b/log.csv.gz")
     (tmp_path / "a/day=2").symlink_to("gone")
-    with pytest.raises(InputError, match=r"day=2 is a link to .*gone, which doesn't exist"):
-        sources.find(f"{tmp_path}/a", "data.path")
+    for pattern in ("a", "a/day=*/*.csv"):
+        with pytest.raises(InputError, match=r"day=2 is a link to .*gone, which doesn't exist"):
+            sources.find(f"{tmp_path}/{pattern}", "data.path")
     with pytest.raises(InputError, match=r"log.csv and log.csv.gz in .* two copies"):
         sources.find(f"{tmp_path}/b", "data.path")
     assert len(sources.find(f"{tmp_path}/b/*.gz", "data.path")) == 1

@@ -67,8 +67,8 @@ def blocks(
 ) -> Iterator[Block]:
     """The files' rows, with those of the `wanted` columns that they have.
 
-    Each column of a block costs a fixed time, so small tables are joined. Rows keep their order
-    only among tables that are alike, which `in_order` doesn't depend on.
+    Each column of a block costs a fixed time, so small tables are joined. Only tables that are
+    alike can be, so rows may change their order.
     """
     waiting: dict[object, list[tuple[Run, pa.Table]]] = {}
     cells = size = 0
@@ -87,7 +87,7 @@ def blocks(
 
 
 def in_order(reader: Reader, wanted: Wanted = None, cleaned: bool = True) -> Iterator[Block]:
-    """`blocks` for one file, in the order of its rows."""
+    """One file's rows in their order, with a block for each table that the reader gives."""
     for start, table in reader.tables(wanted):
         yield _joined([(Run(reader, start, len(table)), table)], wanted, cleaned)
 

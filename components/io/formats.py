@@ -28,7 +28,8 @@ _FORMATS: dict[Format, bytes] = {
     "orc": rb"ORC(?![\w ]*[,;\t|\x01][\w \"])",  # A header may start with these letters too.
     "feather": rb"ARROW1",
     "arrows": rb"\xff\xff\xff\xff",
-    "json": rb'(\xef\xbb\xbf)?\s*\{[ \t]*"',
+    # A comment is no JSON, but the JSON reader says so more clearly than the CSV reader would.
+    "json": rb'(\xef\xbb\xbf)?((#|//|```)[^\n]*\n)*\s*\{[ \t]*"',
     "tfrecord": rb"....\0\0\0\0",  # The high bytes of a 64-bit length.
 }
 

@@ -1,5 +1,6 @@
 """Finds the files that a path, a folder or a glob stands for, so that each row is read once."""
 
+import contextlib
 import os
 import posixpath
 import re
@@ -53,7 +54,7 @@ def find(pattern: str, key: str) -> list[Source]:
     outputs = tuple({folder or f"{WORK_FOLDER}/" for folder in outputs})
     matches = [
         name
-        for name in glob.globfilter(names, [rest, f"{rest}/**"], flags=glob.GLOBSTAR)
+        for name in _matching(root, names, rest)
         if not (_NOT_DATA.search(name) or name.startswith(outputs))
         and not (_PROJECT_FILE.search(name) and not _PROJECT_FILE.search(rest))
     ]
@@ -64,6 +65,16 @@ def find(pattern: str, key: str) -> list[Source]:
         matches = _each_once(root, matches, key)
     _refuse_copies(root, matches, key)
     return [Source(f"{root}/{name}", _partitions(name)) for name in matches]
+
+
+def _matching(root: str, names: list[str], pattern: str) -> list[str]:
+    """The names that match, and the links to nothing that stand where a matching folder would."""
+    found = set(glob.globfilter(names, [pattern, f"{pattern}/**"], flags=glob.GLOBSTAR))
+    folders = [pattern[: slash.start()] for slash in re.finditer("/", pattern)]
+    if folders and not store.is_remote(root):
+        on_the_way = glob.globfilter(names, folders, flags=glob.GLOBSTAR)
+        found.update(name for name in on_the_way if not os.path.exists(f"{root}/{name}"))
+    return sorted(found)
 
 
 def _files(root: str, top_pattern: str) -> Iterator[str]:
@@ -84,7 +95,8 @@ def _walk(folder: str, names: Iterable[str], inside: list[str]) -> Iterator[str]
     for name in names:
         path = f"{folder}/{name}"
         if not os.path.isdir(path):
-            yield name
+            if os.path.isfile(path) or not os.path.exists(path):
+                yield name
             continue
         real = os.path.realpath(path)
         if not any(os.path.commonpath([real, above]) == real for above in inside):
@@ -93,12 +105,14 @@ def _walk(folder: str, names: Iterable[str], inside: list[str]) -> Iterator[str]
 
 def _surroundings(root: str) -> Iterator[str]:
     """The names in a folder and in the folders that it is a partition or the data of."""
-    while True:
-        yield from (name for name in ("_delta_log", ".hoodie") if store.exists(f"{root}/{name}"))
-        yield from (f"metadata/{name}" for name in store.entries(f"{root}/metadata"))
-        root, name = posixpath.split(root)
-        if ("=" not in name and name != "data") or root.endswith(":"):
-            return
+    # A user may have the right to read a prefix of a bucket, and nothing above it.
+    with contextlib.suppress(OSError):
+        while not root.endswith(":"):
+            yield from (own for own in ("_delta_log", ".hoodie") if store.exists(f"{root}/{own}"))
+            yield from (f"metadata/{own}" for own in store.entries(f"{root}/metadata"))
+            root, name = posixpath.split(root)
+            if "=" not in name and name != "data":
+                break
 
 
 def _refuse_tables(names: list[str], matches: list[str], subject: str) -> None:
