@@ -21,9 +21,10 @@ _MAX_CORRELATION = 0.4
 def are_codes(name: str, sample: Sample, buckets: int) -> bool:
     """Whether a column of whole numbers is better learned value by value than in buckets."""
     values, clicks = _rows(sample.train, name, sample)
-    keys, index = np.unique(values, return_inverse=True)
+    keys = np.unique(values)
     if len(keys) <= buckets or not _evenly_spread(keys) or not 0 < clicks.mean() < 1:
         return False
+    index = np.searchsorted(keys, values)
     later, label = _rows(sample.validation, name, sample)
     place = np.minimum(np.searchsorted(keys, later), len(keys) - 1)
     seen = keys[place] == later

@@ -111,13 +111,16 @@ def each_value(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.A
     """Applies `change` to the values of a plain or a list column. Lists drop their nulls."""
     if not is_list(column):
         return change(column)
-    row = np.repeat(np.arange(len(column)), lengths(column))
+    sizes = lengths(column)
     try:
         values = change(column.flatten())
     except CellError as error:
-        raise CellError(row[error.index], str(error)) from None
-    sizes = np.bincount(row[flags(values.is_valid())], minlength=len(column))
-    return lists_of(values.drop_null(), sizes)
+        row = np.searchsorted(np.cumsum(sizes), error.index, side="right")
+        raise CellError(int(row), str(error)) from None
+    if not values.null_count:
+        return lists_of(values, sizes)
+    rows = np.repeat(np.arange(len(column)), sizes)[flags(values.is_valid())]
+    return lists_of(values.drop_null(), np.bincount(rows, minlength=len(column)))
 
 
 def check_list_lengths(lists: pa.Array) -> None:
@@ -129,6 +132,10 @@ def check_list_lengths(lists: pa.Array) -> None:
 def without(values: pa.Array, markers: Sequence[str]) -> pa.Array:
     """Makes the markers null, where they are values of this type."""
     if markers and values.type == pa.string():
+        # Many columns have no cell as short as a marker, which is quickly seen.
+        sizes = pc.binary_length(values)
+        if (pc.min(sizes).as_py() or 0) > max(len(marker.encode()) for marker in markers):
+            return values
         return nulled(values, pc.is_in(values, pa.array(markers, pa.string())))
     typed = []
     for marker in markers:

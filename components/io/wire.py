@@ -95,6 +95,9 @@ def _convert(values: pa.Array, field: Field) -> pa.Array:
         values = columns.without(values, field.missing)
     if is_text and field.wire == "bytes":
         return values
+    if not is_text and field.wire == "float":
+        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return columns.without(_as_float32(numbers), field.missing)
     cells = Cells(values)
     if field.cleaned and field.kind != "numeric" and field.wire != "float":
         refuse(cells.by_row(cells.rounded), values, f"{{}} shows that {ROUNDED}.")
@@ -108,12 +111,17 @@ def _convert(values: pa.Array, field: Field) -> pa.Array:
         absent = ~cells.is_whole | (cells.whole == MISSING_ON_THE_WIRE["int64"])
         typed = pa.array(cells.by_row(cells.whole), mask=cells.by_row(absent))
     else:
-        with np.errstate(over="ignore"):
-            numbers = cells.number.astype(np.float32)
-        # TensorFlow's kernels read subnormal floats as zero.
-        numbers[np.abs(numbers) < np.finfo(np.float32).tiny] = 0
-        typed = pa.array(cells.by_row(numbers), mask=cells.by_row(np.isnan(numbers)))
+        typed = _as_float32(cells.by_row(cells.number))
     return columns.without(typed, field.missing)
+
+
+def _as_float32(numbers: np.ndarray) -> pa.Array:
+    with np.errstate(over="ignore"):
+        numbers = numbers.astype(np.float32)
+    # TensorFlow's kernels read subnormal floats as zero.
+    numbers[np.abs(numbers) < np.finfo(np.float32).tiny] = 0
+    absent = np.isnan(numbers)
+    return pa.array(numbers, mask=absent if absent.any() else None)
 
 
 def to_tensor(values: pa.Array, field: Field) -> np.ndarray:
