@@ -27,6 +27,7 @@ TYPES = {
     "float64": pa.float64(),
 }
 
+_IN_BRACKETS = r"(?s)^[\[{].*[\]}]$"
 _DIGITS_AND_COMMAS = r"^[-+]?\d[\d.]*(, ?\d[\d.]*)+$"
 
 
@@ -61,15 +62,16 @@ def profile(name: str, block: Block) -> tuple[Profile, np.ndarray]:
         found = found.but(rounded=by_value.place(int(cells.by_row(cells.rounded).argmax())))
     if (is_word := cells.is_word & ~cells.is_marker).any():
         found = found.but(**_words(cells, is_word, by_value))
-    hashes = Cells(as_text(column)).hashes(exact=False) if listed else _hashes(cells, found)
+    hashes = _hashes(Cells(as_text(column)) if listed else cells, found)
     return found, np.where(hashes == 0, 0, mix(hashes ^ hash_texts([name])))
 
 
 def _hashes(cells: Cells, found: Profile) -> np.ndarray:
-    """A plain column's hashes. A list in brackets gets the hash of the real list."""
+    """Each row's hash. A list in brackets gets the hash of the real list."""
     if not {"[", "{"}.intersection(found.delimiters):
         return cells.hashes(exact=False)
     bare = pc.replace_substring_regex(cells.values, r"""^[\[{]\s*|[\]}]$|['"]""", "")
+    bare = pc.if_else(pc.match_substring_regex(cells.values, _IN_BRACKETS), bare, cells.values)
     return cells.by_row(Cells(without(bare, [""])).hashes(exact=False))
 
 
