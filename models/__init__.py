@@ -1,5 +1,6 @@
-"""Layers, models and serving signatures. `Gate`, `field_cost` and `prior` are the public names."""
+"""Layers, models and serving signatures. The names in `__all__` are the public ones."""
 
+import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +11,15 @@ os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
 if TYPE_CHECKING:
     from fscd.models.keras2 import Gate
+    from fscd.models.own_model import select_fields
 
-__all__ = ["Gate", "field_cost", "prior"]
+__all__ = ["Gate", "field_cost", "prior", "select_fields"]
+
+_MODULES = {"Gate": "keras2", "select_fields": "own_model"}
 
 
 def __getattr__(name: str) -> Any:
-    """Imports TensorFlow on first use, since the metrics and rows here don't need it."""
-    if name != "Gate":
+    """Imports TensorFlow on first use, since the metrics here don't need it."""
+    if name not in _MODULES:
         raise AttributeError(name)
-    from fscd.models.keras2 import Gate
-
-    return Gate
+    return getattr(importlib.import_module(f"fscd.models.{_MODULES[name]}"), name)

@@ -14,7 +14,6 @@ from fscd.models.fields.embedder import REQUEST, Embedder
 from fscd.models.grid import EvenGrid, Grid
 from fscd.models.objectives.calibration import Calibration
 from fscd.models.objectives.objective import Objective
-from fscd.models.objectives.order import X
 from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
@@ -146,7 +145,7 @@ class Model(tfrs.Model):
         if self.gate is None:
             return {}
         grouped = self.embedder.grouped and training
-        shared = [field.side == "user" or bool(X.get("shared")) for field in self.encoding.fields]
+        shared = [field.side == "user" for field in self.encoding.fields]
         leader = grid.spread(grid.firsts) if grouped else None
         factors, penalty = self.gate.switch(grid.rows, leader, shared, training)
         if training:

@@ -116,12 +116,13 @@ class Point(Record):
     estimated_ms: float | None = None
     chosen: bool = False
 
-    @property
-    def setting(self) -> str:
-        """The `select` that gives just these fields."""
-        return "select: " + json.dumps(
-            {"top_k": len(self.fields), "keep": self.fields}, ensure_ascii=False
-        )
+
+def setting_for(fields: list[str], latency_ms: float | None = None) -> str:
+    """The `select` that gives just these fields. A latency also limits the network's size."""
+    latency = {"latency": f"{latency_ms:g}ms"} if latency_ms else {}
+    return "select: " + json.dumps(
+        {"top_k": len(fields), "keep": fields} | latency, ensure_ascii=False
+    )
 
 
 class Selection(Stored):

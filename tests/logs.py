@@ -40,6 +40,7 @@ def planted_settings(folder, seed=0, rows=20_000, **more):
         "fields": PLANTED_FIELDS,
         "select": {"top_k": 4},
         "encoding": {"min_count": 3},
+        "model": {"width": 8, "hidden": [32]},
         "baselines": {"ranker": False, "two_tower": False},
         "seed": seed,
     } | more
@@ -112,7 +113,7 @@ def shop_settings(folder, **more):
     return {
         "data": {"path": str(folder / "shop.parquet"), "label": "click", "request": "request"},
         "fields": SHOP_FIELDS,
-        "select": {"top_k": 8, "drop": ["noise"]},
+        "select": {"top_k": 8, "drop": ["noise"], "method": "gates"},
         "catalogue": {"path": str(folder / "items.parquet"), "id": "item_id"},
         "baselines": {"recall_k": 2},
     } | more

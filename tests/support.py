@@ -20,7 +20,7 @@ from fscd.components.transform import transform
 from fscd.pipeline import Result, cli, load_config
 from fscd.pipeline.cache.plan import plan
 from fscd.pipeline.runners.execute import execute
-from fscd.schemas.artifacts import Examples
+from fscd.schemas.artifacts import SOURCE, Examples
 from fscd.schemas.config.data import SPLITS, Data
 from fscd.schemas.config.learning import Vocabulary
 from fscd.schemas.fields import Declared
@@ -138,16 +138,29 @@ def write_tfrecord(table, path, compression=""):
             writer.write(record)
 
 
-def random_rows(encoding, count=64, seed=0):
-    from fscd.models.batch import Rows
+def random_batch(model, count=64, seed=0):
+    """Random ids and labels for a model of categorical fields. Each row is its own request."""
+    from fscd.models.batch import Batch
 
-    random = np.random.default_rng(seed)
-    ids = np.stack([random.integers(0, f.size, count) for f in encoding.fields], axis=1)
-    label = random.integers(0, 2, count).astype(np.float32)
-    no_bags = np.empty(0, np.int32), np.empty((count, 0), np.int32)
-    return Rows(
-        (ids + encoding.offsets[:-1]).astype(np.int32), *no_bags, label, np.ones_like(label)
+    def source(name, per_request):
+        size = next(field.size for field in model.encoding.fields if field.name == name)
+        return np.random.default_rng([seed, *name.encode()]).integers(0, size, count)
+
+    label = np.random.default_rng(seed).integers(0, 2, count).astype(np.float32)
+    request = np.arange(count, dtype=np.int32)
+    return Batch(*model.pack(source), {"label": label}, np.ones_like(label), request)
+
+
+def trained_scores(result, rows="log"):
+    """The test rows' scores by the trained weights, from Transform's files and no signature."""
+    from fscd.components.io.batches import Prepared
+    from fscd.components.io.weights import load_model
+
+    model = load_model(
+        f"{result.saved_model}/{SOURCE}", result.metrics.settings["model"]["network"]
     )
+    feed = Prepared(step_folder(result, "Transform")).feed(model, rows, "test", ordered=False)
+    return model.scores_for(feed.part(0))
 
 
 def free_ports(count):

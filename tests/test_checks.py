@@ -16,7 +16,7 @@ def day(seed, requests):
     random, request = np.random.default_rng(seed), np.arange(8 * requests, dtype=np.uint64) // 8
     logit = -1 + random.normal(size=requests)[request] / 2 + random.normal(size=len(request))
     label = logs.clicks(random, logit + random.normal(size=requests)[request] / 2)
-    return Truth(label, np.ones(len(label)), request + 1, request + 1), logit, random
+    return Truth(label, np.ones(len(label)), request + 1, request + 1, request), logit, random
 
 
 def failed(seed, requests, noise, shift=0):
@@ -26,7 +26,7 @@ def failed(seed, requests, noise, shift=0):
     found = [
         checks.order(truth, new),
         checks.calibration(truth, sigmoid(np.log(new / (1 - new)) + shift), Serving()),
-        checks.no_worse("live", truth, new, live, Serving().auc_margin, ""),
+        checks.no_worse("live", checks.on_labels(truth), new, live, Serving().auc_margin, ""),
     ]
     return {check.name for check in found if check.passed is False}
 

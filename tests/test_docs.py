@@ -54,7 +54,7 @@ def test_each_command_is_valid():
 
 
 @pytest.mark.parametrize(
-    "name", ["schemas.cost", "models.gate", "models.rows", "models.signatures"]
+    "name", ["schemas.cost", "models.gate", "models.batch", "models.serving.signatures"]
 )
 def test_the_docstrings_examples_run(name):
     failed, tried = doctest.testmod(importlib.import_module(f"fscd.{name}"))

@@ -98,7 +98,7 @@ def test_a_failure_at_any_write_of_the_pusher_loses_nothing(live, monkeypatch):
     settings, folder = live
     jobs = support.steps(settings | {"seed": 50}, folder / "out", "Validator")
     [job] = (folder / "out/fscd-work/jobs").glob("Pusher-*")
-    monkeypatch.setattr("fscd.components.report.render", lambda *_: "")
+    monkeypatch.setattr("fscd.components.report.page.render", lambda *_: "")
     allowed = left = 0
 
     def failing(write):

@@ -7,15 +7,15 @@ import pytest
 import tensorflow as tf
 
 from fscd.models import Gate, field_cost, loss
-from fscd.models.fields.embedding import TableAdagrad
-from fscd.models.model import Ranker
-from fscd.schemas.artifacts import ModelSpec, Split
+from fscd.models.model import Model
+from fscd.models.training.adagrad import TableAdagrad
+from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.config.learning import Architecture, Gating
 from fscd.schemas.cost import Costs, Pricing, price, prior
 from fscd.schemas.encoding import Encoded, Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared
-from tests.support import random_rows
+from tests.support import random_batch
 
 FIELDS = [Encoded(name=name, kind="categorical", wire="bytes", keys=["x", "y"]) for name in "abc"]
 
@@ -70,34 +70,37 @@ def test_penalties():
 def test_loss():
     gate = Gate({"a": 0.5, "b": 1.5, "c": 3}, cost_weight=1 / 200)
     gate.logits.assign([1, 0, -2])
-    model = Ranker(
+    model = Model(
         Encoding(fields=FIELDS),
         ModelSpec(architecture=Architecture(width=2, hidden=[3])),
         gate=gate,
     )
-    rows = random_rows(model.encoding)._replace(weight=np.tile(np.float32([0.5, 1.5]), 32))
-    model.embedding.table.assign(np.random.default_rng(0).normal(size=(12, 2)))
-    table, w1, b1, w2, b2 = model.arrays()
+    rows = random_batch(model)._replace(weight=np.tile(np.float32([0.5, 1.5]), 32))
+    random = np.random.default_rng(0)
+    arrays = {
+        name: random.normal(size=own.shape).astype("f") for name, own in model.arrays().items()
+    }
+    model.assign(arrays)
 
-    z = 1 / (1 + np.exp([-1, 0, 2]))
-    p = 1 / (
-        1
-        + np.exp(
-            -(np.maximum((table[rows.ids] * z[:, None]).reshape(64, 6) @ w1 + b1, 0) @ w2 + b2)[
-                :, 0
-            ]
-        )
+    z, ids = 1 / (1 + np.exp([-1, 0, 2])), rows.per_row["0/ids"] % 4
+    first = sum(
+        z[j] * arrays[f"embedding/{name}"][ids[:, j]] @ arrays[f"first/{name}"]
+        for j, name in enumerate("abc")
     )
-    entropy = -np.mean(rows.weight * (rows.label * np.log(p) + (1 - rows.label) * np.log(1 - p)))
+    *head, bias = arrays["head/label"]
+    p = 1 / (1 + np.exp(-(np.maximum(first + arrays["hidden/0/bias"], 0) @ head + bias)))
+    label = rows.labels["label"]
+    entropy = -np.mean(rows.weight * (label * np.log(p) + (1 - label) * np.log(1 - p)))
     assert model.compute_loss(rows).numpy() == pytest.approx(entropy, 1e-5)
-    assert sum(model.losses).numpy() == pytest.approx(z @ [0.5, 1.5, 3] / 200, 1e-5)
-    squares = np.sum(w1**2) + np.sum(w2**2)
-    assert loss.l2(model.network.trainable_weights, 5 / 200).numpy() == pytest.approx(
-        5 / 200 * squares, 1e-5
-    )
+    gate.logits.assign([99, 99, -99])
+    model.compute_loss(rows, training=True)
+    assert sum(model.losses).numpy() == pytest.approx((0.5 + 1.5) / 200, 1e-5)
+    squares = sum(np.sum(arrays[f"first/{name}"] ** 2) for name in "abc") + np.sum(np.square(head))
+    assert loss.l2(model.dense_weights, 5 / 200).numpy() == pytest.approx(5 / 200 * squares, 1e-5)
+    assert model.objective.baseline == pytest.approx(math.log(2))
     assert loss.decay(5, 100_000, 0.5) == 5 / 100_000
-    assert loss.decay(5, 200, 0.5) == pytest.approx(5 * math.log(2) / 10_000)
-    assert loss.cost_weight(Gating(cost_weight="paper"), Split(parts={"p": 200})) == 1 / 200
+    assert loss.decay(5, 200, 0.5) == pytest.approx(5 * 0.5 / 10_000)
+    assert loss.cost_weight(Gating(cost_weight="paper"), 200, 0.5) == 1 / 200
 
 
 @pytest.mark.parametrize("dense", [True, False])

@@ -86,7 +86,7 @@ def test_the_compiled_yaml_runs_and_agrees_with_tfx(tmp_path):
         artifacts["metrics"]["artifacts"][0]["metadata"]["pre_ranker_auc"]
         == kfp.metrics.pre_ranker.auc
     )
-    assert "Blessed" in (outputs.parent / "report").read_text()
+    assert "Pushed as" in (outputs.parent / "report").read_text()
 
     again = run_yaml()
     assert re.findall(r"Executing task.*'(\w+)'", again.stdout) == ["plan", "validator", "pusher"]

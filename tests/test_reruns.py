@@ -1,6 +1,7 @@
 """What is reused, and what is run again."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -8,7 +9,7 @@ import pytest
 
 from fscd.components.io import store
 from fscd.components.release import bundles
-from fscd.pipeline import load_config
+from fscd.pipeline import RunError, load_config, run
 from fscd.pipeline.cache import plan
 from fscd.pipeline.cache.workspace import intact_token
 from fscd.schemas.errors import InputError
@@ -79,14 +80,30 @@ def test_a_log_that_is_half_written_while_it_is_read_is_not_kept(tmp_path):
     assert to_run(settings, tmp_path / "o")[0] == "ExampleGen"
 
 
-def test_new_code_reruns_the_steps_that_import_it(done, monkeypatch):
-    source = plan._source
+def test_new_code_reruns_every_step(done, monkeypatch):
+    fingerprint = store.fingerprint
     monkeypatch.setattr(
-        plan,
-        "_source",
-        lambda name: source(name) + "#" if name.endswith(".search") else source(name),
+        store, "fingerprint", lambda uri: fingerprint(uri) + "!" * uri.endswith("/search.py")
     )
-    assert to_run(*done[:2]) == TRAINED[1:]
+    monkeypatch.setattr(plan, "code_fingerprint", plan.code_fingerprint.__wrapped__)
+    assert to_run(*done[:2]) == [*PREPARED, *TRAINED]
+
+
+def test_an_unchanged_rerun_starts_no_runner(tmp_path, monkeypatch):
+    settings = logs.planted_settings(tmp_path, rows=3000)
+    support.run(settings, tmp_path / "out")
+
+    def launch(*_):
+        raise RunError("launched")
+
+    monkeypatch.setattr("fscd.pipeline.runners.launch.launch", launch)
+    assert run(settings, tmp_path / "out").metrics.status == "unchanged"
+    for change in [{"serving": {"auc_margin": 0}}, {"seed": 1}]:
+        with pytest.raises(RunError, match="launched"):
+            run(settings | change, tmp_path / "out")
+    shutil.rmtree(tmp_path / "out/serving")
+    with pytest.raises(RunError, match="launched"):
+        run(settings, tmp_path / "out")
 
 
 def test_a_damaged_artifact_is_made_again(done):

@@ -21,11 +21,9 @@ from tensorflow_serving.apis.predict_pb2 import PredictResponse
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from fscd.components.io import store
-from fscd.components.io.batches import Batches
 from fscd.components.io.weights import load_model
 from fscd.components.release import releases
 from fscd.components.serving import scoring
-from fscd.models import metrics
 from fscd.schemas.artifacts import EXTRA, SOURCE, Inputs
 from fscd.schemas.config.data import Dialect
 from fscd.schemas.errors import InputError
@@ -55,9 +53,7 @@ def raw_test_rows(result):
 
 
 def trained_scores(result):
-    model = load_model(f"{result.saved_model}/{SOURCE}")
-    rows = Batches(support.step_folder(result, "Transform"), model.encoding, "test").part(0)
-    return metrics.sigmoid(model.logits(rows))
+    return support.trained_scores(result)["score"]
 
 
 def requests_for(rows):

@@ -58,7 +58,7 @@ from tests.test_training import *
 def losses(strategy, batch_size):
     with strategy.scope():
         settings = Training(batch_size=batch_size, max_epochs=1)
-        history = fit(gated_model(), feed(0), feed(10), settings, 0, gating=Gating(holdout=0.5))
+        history = fit(gated_model(), held_out_lessons(), [feed(10)], settings, 0, gating=Gating())
     return [[entry.train_loss, entry.validation_loss] for entry in history[:2]]
 
 mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

@@ -7,7 +7,7 @@ import jinja2
 from fscd.components.report import changes, charts, verdict
 from fscd.schemas.artifacts import Gates
 from fscd.schemas.results import Metrics
-from fscd.schemas.selection import Selection
+from fscd.schemas.selection import Selection, setting_for
 
 
 def _figure(value: float | None, spec: str = ".4f") -> str:
@@ -32,6 +32,7 @@ def render(
         "ours": metrics.pre_ranker,
         "selection": selection,
         "kept": [by_name[name] for name in selection.selected],
+        "setting_for": setting_for,
         "titles": verdict.METRICS,
     }
     return environment.get_template("report.html").render(

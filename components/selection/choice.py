@@ -8,9 +8,8 @@ from collections.abc import Sequence
 
 from fscd.components.selection.estimates import Estimates
 from fscd.components.selection.search import FieldSet, Search
-from fscd.models.objectives.order import X
 
-_TIE = float(X.get("tie", 0.002))
+_TIE = 0.002
 """Sets tie if they differ by under this share of the loss that the best one saves."""
 _CLEAR_WIN, _SIGMAS = 0.01, 2
 """To replace the live fields takes this share, and this many standard errors on top."""

@@ -13,7 +13,6 @@ from fscd.models import metrics
 from fscd.models.batch import Batch
 from fscd.models.estimate import Estimate
 from fscd.models.model import Model
-from fscd.models.objectives.order import X
 from fscd.models.training.feed import Stream, sample, shuffled
 from fscd.models.training.loop import advance
 from fscd.models.training.stepper import Lesson, Stepper
@@ -21,7 +20,7 @@ from fscd.models.training.subsets import Masks, SubsetScorer
 from fscd.schemas.artifacts import ModelSpec
 from fscd.schemas.config.funnel import Funnel
 from fscd.schemas.config.learning import Architecture, Training
-from fscd.schemas.labels import ORDER
+from fscd.schemas.labels import ORDER, Goal
 
 ROW = "fscd:row"
 """Numbers the rows of a sample among its labels, so that the number goes wherever the row does."""
@@ -31,8 +30,9 @@ _HIDDEN = [64, 32]
 _VALIDATION_ROWS = 500_000
 _VALIDATION_CELLS = 2**25
 _ROWS_PER_CLASS = 16_384
+_ROWS_PER_KEY = 100
 _SCHEDULE = [(1.0, 4), (0.3, 2), (0.1, 1)]  # A factor on the learning rates, and its epochs.
-_STEPS_PER_EPOCH = (int(X.get("steps", 64)), 1000)
+_STEPS_PER_EPOCH = (64, 1000)
 
 
 def _masks(names: Sequence[str], chosen: Sequence[str], limits: Limits, seed: int) -> np.ndarray:
@@ -145,5 +145,16 @@ def validation_sample(prepared: Prepared, layout: Layout | Model) -> Batch:
     return rows._replace(weight=(rows.weight / rate).astype(np.float32)).take(kept)
 
 
-def judged_splits(prepared: Prepared, goal) -> list[str]:
-    return ["validation", "train"] if X.get("both") else ["validation"]
+def judged_splits(prepared: Prepared, goal: Goal) -> list[str]:
+    """The splits on which field sets are judged.
+
+    A ranker's score has no noise to overfit. So where validation lists are few, the training lists
+    are judged too, unless some field has keys enough to memorize them.
+    """
+    lists = prepared.statistics.lists
+    if not goal.passed or lists["validation"].rows >= _ROWS_PER_CLASS:
+        return ["validation"]
+    most = max(len(field.keys) + field.length for field in prepared.encoding.fields)
+    return (
+        ["validation", "train"] if most * _ROWS_PER_KEY <= lists["train"].rows else ["validation"]
+    )

@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from fscd.components.selection.limits import Limits
-from fscd.models.objectives.order import X
 
-_LEAST, _BEYOND_THE_CHOSEN = int(X.get("short", 32)), 16
+_LEAST, _BEYOND_THE_CHOSEN = 32, 16
 
 
 def shortlist(

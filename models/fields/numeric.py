@@ -18,7 +18,7 @@ from fscd.models.grid import Grid
 from fscd.schemas.encoding import FIRST, MISSING, Encoded
 
 _LARGEST = float(np.finfo(np.float32).max)
-_STEP_GAIN = 2.0
+_STEP_GAIN = 4.0
 """Steps are stored this much smaller, which makes them learn faster than the network."""
 _MISSING_GAIN = 8.0
 

@@ -11,7 +11,7 @@ from fscd.schemas.labels import ORDER, RANK, Goal
 
 _BETWEEN_REQUESTS = 0.1
 """When order is what counts, a label's own loss keeps this weight."""
-_LEVEL = float(order.X.get("level", 0.02))
+_LEVEL = 0.02
 """The weight with which a served model also follows the level of the ranker's scores."""
 _ORDER_BASELINE = 0.5
 _LEAST_BASELINE = 0.02

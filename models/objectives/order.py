@@ -1,44 +1,37 @@
 """Losses on the order within a request. Neither changes when a whole request is shifted."""
 
-import os
+import math
 
 import tensorflow as tf
 
 from fscd.models.grid import Grid
 
-X = dict(kv.split("=") for kv in os.environ.get("X", "").split(",") if kv)
+_TOP_WEIGHT = 10.0
+_REACH = 2.0
+"""The top's extra weight falls by e over this many times the share of a list that is passed on."""
 
 
 def imitation(
-    logit: tf.Tensor, score: tf.Tensor, rank: tf.Tensor, grid: Grid, share: float
+    logit: tf.Tensor, score: tf.Tensor, rank: tf.Tensor, grid: Grid, passed: float
 ) -> tf.Tensor:
-    kind = X.get("loss", "top")
-    if X.get("target") == "rank":
-        score = -tf.math.ndtri(rank)
-    if kind == "softmax":
-        t = float(X.get("t", 1))
-        p = tf.exp(score * t)
-        p = p / grid.sum(p) * grid.sum(tf.ones_like(p))
-        z = tf.clip_by_value(logit * t, -30, 30)
-        return (
-            p
-            * (
-                tf.math.log(p + 1e-12)
-                - z
-                + tf.math.log(grid.sum(tf.exp(z)) / grid.sum(tf.ones_like(p)))
-            )
-            / t**2
-        )
-    boost = float(X.get("boost", 0))
-    weight = 1 + boost * tf.exp(-rank / (share * float(X.get("reach", 1))))
+    """Half the squared error against the ranker's score, centred within each list.
+
+    Rows near the top of the ranker's list weigh more, since only they must get through.
+
+    Args:
+        logit: The model's.
+        score: The ranker's, on a normal scale.
+        rank: The share of each row's list that the ranker puts higher.
+        grid: The lists.
+        passed: The share of a list that the pre-ranker passes on.
+    """
+    reach = _REACH * passed
+    mean_weight = 1 + _TOP_WEIGHT * reach * (1 - math.exp(-1 / reach))
+    weight = (1 + _TOP_WEIGHT * tf.exp(-rank / reach)) / mean_weight
     error = logit - score
+    # The weighted errors then add up to 0, so the mean's own gradient would be 0 too.
     error -= tf.stop_gradient(grid.sum(weight * error) / grid.sum(weight))
-    if kind == "hinge":
-        is_top = rank < share / 3
-        weight = tf.where(is_top & (error < 0), float(X.get("miss", 4)) * weight, weight)
-    if kind == "huber":
-        return weight * (tf.sqrt(tf.square(error) + 0.09) - 0.3) * 0.9
-    return weight * tf.square(error) / 2 / (1 + boost * share * float(X.get("reach", 1)))
+    return weight * tf.square(error) / 2
 
 
 def within_request(label: tf.Tensor, mean: tf.Tensor, present: tf.Tensor, grid: Grid) -> tf.Tensor:

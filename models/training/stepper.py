@@ -12,7 +12,6 @@ from fscd.models import loss
 from fscd.models.batch import Bags, Batch, Column
 from fscd.models.gate import GateLogic
 from fscd.models.model import Model, Only, specs
-from fscd.models.objectives.order import X
 from fscd.models.training.adagrad import TableAdagrad
 from fscd.models.training.feed import Feed
 from fscd.schemas.config.learning import Gating, Training
@@ -60,9 +59,7 @@ class Stepper:
         self.sizes = [math.ceil(own / replicas) * replicas for own in wanted]
         self.batch_size, self.rate_factor = size, tf.Variable(1.0)
 
-        self._decay = loss.decay(
-            settings.l2 * float(X.get("l2", 1)), rows, model.objective.baseline
-        )
+        self._decay = loss.decay(settings.l2, rows, model.objective.baseline)
         keyed = sum(field.has_keys for field in model.encoding.fields)
         tables = list(model.embedder.tables.by_width.values())
         self._adagrads = [TableAdagrad(table, self._decay, size * keyed) for table in tables]

@@ -64,6 +64,13 @@ def parser() -> argparse.ArgumentParser:
             "--runner", choices=["tfx", "kfp"], help="default: tfx, if it is installed"
         )
 
+    compare = command("compare", "train a pre-ranker for each of some budgets, and publish none")
+    compare.add_argument("config", metavar="CONFIG")
+    compare.add_argument(
+        "budgets", metavar="BUDGET", nargs="+", help="such as 5%%, 15ms or top_k=12"
+    )
+    compare.add_argument("--output", metavar="DIR", help="as for `run`, whose steps it shares")
+
     score = command("score", "score rows with a model, in input order")
     score.add_argument("model", metavar="MODEL", help="a SavedModel, a run or a serving folder")
     score.add_argument("data", metavar="DATA", help="a file, folder or glob")

@@ -93,6 +93,22 @@ def run(arguments: Namespace) -> None:
         _run(config, output, arguments.runner)
 
 
+def compare(arguments: Namespace) -> None:
+    config = load_config(arguments.config)
+    from fscd.pipeline.cache.context import Context
+    from fscd.pipeline.cache.workspace import Workspace
+    from fscd.pipeline.compare import Comparison, select_for
+    from fscd.pipeline.runners.launch import launch
+
+    output = store.absolute(arguments.output or f"fscd-output/{_name(arguments.config)}")
+    for budget in arguments.budgets:
+        select_for(budget, config)
+    Context(config, output).check()
+    with Workspace(output).locked(), console.showing_progress(reused=False) as listen:
+        launch(config, output, "compare", listen, *arguments.budgets)
+        console.show_comparison(store.load(Comparison, Workspace(output).root).rows)
+
+
 def score(arguments: Namespace) -> None:
     from fscd.components.serving import scoring
 

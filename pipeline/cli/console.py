@@ -4,8 +4,8 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
@@ -13,6 +13,9 @@ from rich.table import Table
 
 from fscd.pipeline.api import Result
 from fscd.schemas.results import Quality
+
+if TYPE_CHECKING:
+    from fscd.pipeline.compare import Row
 
 _SHOWN_FIELDS = 30
 _FIGURES = {
@@ -41,7 +44,7 @@ def short(path: str) -> str:
 
 
 @contextlib.contextmanager
-def showing_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
+def showing_progress(reused: bool = True) -> Iterator[Callable[[dict[str, Any]], None]]:
     """Yields a listener that spins while a step runs, and leaves a line when it is done."""
     console, running = _console(), dict[str, TaskID]()
     line = TextColumn("{task.description:<11}{task.fields[text]}", markup=False)
@@ -58,7 +61,7 @@ def showing_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
         def listen(event: dict[str, Any]) -> None:
             step = event["step"]
             if event["event"] == "planned":
-                for name in event["reused"]:
+                for name in event["reused"] if reused else []:
                     console.print(f"✓ {name:<11}reused", style="dim")
             elif event["event"] == "started":
                 progress.update(starting, visible=False)
@@ -118,6 +121,23 @@ def show(result: Result) -> None:
         outcome[metrics.status],
         f"Model:  {short(result.saved_model)}",
         f"Report: {short(result.report)}, beside selection.json, metrics.json and look_ups.csv",
+    ]
+    console.print(printable("\n".join(lines)), soft_wrap=True)
+
+
+def show_comparison(rows: Sequence["Row"]) -> None:
+    console = _console()
+    measured = [row for row in rows if row.evaluation.pre_ranker]
+    models = {row.budget: own for row in measured if (own := row.evaluation.pre_ranker)}
+    counts, shares = (
+        [str(len(row.fields)) for row in measured],
+        [f"{row.share:.1%}" for row in measured],
+    )
+    console.print("", figures("Budget", models, Fields=counts, Cost=shares), "")
+    settings = [f"{row.budget}:\n  {row.setting}" for row in rows]
+    lines = [
+        "Nothing was published. To ship a row, put its setting in the config and run it.",
+        *settings,
     ]
     console.print(printable("\n".join(lines)), soft_wrap=True)
 

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fscd.components.io import progress, store
+from fscd.pipeline import compare
 from fscd.pipeline.cache.workspace import Workspace
 from fscd.pipeline.runners import workers
 from fscd.pipeline.runners.call import reporting
@@ -32,8 +33,13 @@ Event = dict[str, Any]
 _DEFAULTS = {"OPENBLAS_NUM_THREADS": "1"}
 
 
-def launch(config: Config, output: str, runner: str, listen: Callable[[Event], None]) -> None:
-    """Returns when the run has succeeded, and raises its error otherwise."""
+def launch(
+    config: Config, output: str, runner: str, listen: Callable[[Event], None], *budgets: str
+) -> None:
+    """Returns when the run has succeeded, and raises its error otherwise.
+
+    `runner` is `tfx` or `kfp`, `worker` for one that only trains, or `compare` with `budgets`.
+    """
     work, failure = Workspace(output).root, None
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -43,7 +49,7 @@ def launch(config: Config, output: str, runner: str, listen: Callable[[Event], N
         log = stack.enter_context(open(f"{folder}/log", "wb"))
         events = stack.enter_context(open(f"{folder}/events", "a+", encoding="utf-8"))
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, runner, f"{folder}/config", output],
+            [sys.executable, "-P", "-m", __name__, runner, f"{folder}/config", output, *budgets],
             env=_DEFAULTS | dict(os.environ) | {progress.VARIABLE: events.name, "TMPDIR": folder},
             stdin=subprocess.PIPE,
             stdout=log,
@@ -84,7 +90,7 @@ def _die_with_caller(temporary: str) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _main(runner: str, config_file: str, output: str) -> None:
+def _main(runner: str, config_file: str, output: str, *budgets: str) -> None:
     threading.Thread(
         target=_die_with_caller, args=[os.path.dirname(config_file)], daemon=True
     ).start()
@@ -92,6 +98,8 @@ def _main(runner: str, config_file: str, output: str) -> None:
     with reporting("The run"):
         if runner == "worker":
             workers.serve(Workspace(output).root, Cluster.from_environment())
+        elif runner == "compare":
+            compare.run(config, output, budgets)
         else:
             importlib.import_module(f"fscd.pipeline.runners.{runner}_dag").run(config, output)
 
