@@ -65,7 +65,12 @@ def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
         inputs={"source": "source"} if adopting else {},
         output="examples",
         kind="Examples",
-        settings=lambda run: {"data": config.data, "columns": run.columns, **beam},
+        settings=lambda run: {
+            "data": config.data,
+            "files": run.files,
+            "columns": run.columns,
+            **beam,
+        },
         reads=lambda run: run.data_files,
     )
     yield Step(
@@ -75,6 +80,7 @@ def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
         output="encoded",
         kind="Dataset",
         settings=lambda run: {"fields": run.fields, "settings": config.encoding, **beam},
+        reads=lambda run: run.vocabulary_files,
     )
 
 

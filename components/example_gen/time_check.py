@@ -25,6 +25,11 @@ class Times(NamedTuple):
 
     @classmethod
     def of(cls, time: np.ndarray, dated: np.ndarray, block: Block) -> "Times":
+        """Describes a block's times. Those of lists may be NaN, for none."""
+        known = ~np.isnan(time)
+        if not known.any():
+            return cls()
+        time, dated, block = time[known], dated[known], block._replace(rows=block.rows[known])
         clocks: dict[Clock | None, tuple[int, Place]] = {}
         if dated.any():
             clocks[None] = int(dated.sum()), block.place(int(dated.argmax()))

@@ -43,7 +43,7 @@ def _options(flags: Sequence[str], cells: float) -> PipelineOptions:
     return PipelineOptions([workers, *flags, "--runner=FnApiRunner", "--no_save_main_session"])
 
 
-class Job:
+class BeamJob:
     """One pipeline. Workers share nothing with the driver but the `scratch` folder.
 
     Args:

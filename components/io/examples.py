@@ -1,4 +1,7 @@
-"""The Examples artifact: `Split-<name>/*.parquet`, with list-typed columns, as TFX reads them."""
+"""The Examples artifact: `Split-<name>/*.parquet`, with list-typed columns, as TFX reads them.
+
+Lists that come beside a click log are in `Lists-<name>/`, with the same columns.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,10 +10,20 @@ import pyarrow.parquet as pq
 
 from fscd.components.io import store
 from fscd.components.io.columns import as_lists, as_scalars
-from fscd.schemas.artifacts import Examples
+from fscd.schemas.artifacts import Examples, Split
 
 TIME = "fscd:time"
-"""With a split by time: each row's time, in seconds if the column holds dates."""
+"""With a split by time: the earliest time of a row's request, in seconds if times are dates."""
+
+
+def all_splits(examples: Examples, name: str | None = None) -> list[Split]:
+    """The log's splits and those of lists beside it, so each row once. Or only those of a name."""
+    both = [examples.splits, examples.lists][: len(examples.data.origins)]
+    return [split for splits in both for own, split in splits.items() if name in (None, own)]
+
+
+def count_rows(examples: Examples, name: str | None = None) -> int:
+    return sum(split.rows for split in all_splits(examples, name))
 
 
 def write_part(uri: str, columns: Mapping[str, pa.Array]) -> None:
@@ -31,11 +44,11 @@ def read_part(uri: str, examples: Examples, names: Sequence[str]) -> dict[str, p
 
 
 def read_split(
-    folder: str, split: str, names: Sequence[str], most: int
+    folder: str, split: str, names: Sequence[str], most: int, lists: bool = False
 ) -> Iterator[dict[str, pa.Array]]:
-    """The first rows of a split, part by part."""
+    """The first rows of a split of the log, or of the `lists`, part by part."""
     examples = store.load(Examples, folder)
-    for part, rows in examples.splits[split].parts.items():
+    for part, rows in (examples.lists if lists else examples.splits)[split].parts.items():
         if most > 0:
             columns = read_part(f"{folder}/{part}.parquet", examples, names)
             yield {name: column[:most] for name, column in columns.items()}

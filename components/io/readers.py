@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from fscd.components.io import formats, store, typed
 from fscd.components.io.delimited import Delimited
 from fscd.components.io.sources import Source
-from fscd.schemas.config.data import Data, Dialect
+from fscd.schemas.config.data import Data, Dialect, Origin
 from fscd.schemas.errors import InputError, listing, suggestion
 from fscd.schemas.fields import MAX_COLUMNS
 from fscd.schemas.profile import Place
@@ -170,8 +170,14 @@ class Reader:
         return table
 
 
-def open_log(source: Source, data: Data) -> Reader:
-    return Reader(source, data, [name for _, name in data.roles()], data.label)
+def open_log(
+    source: Source, data: Data, origin: Origin = "path", fields: Collection[str] = ()
+) -> Reader:
+    """A file of the click log or of the lists, which should also have the columns `fields`."""
+    # Lists have no label, but with `data.columns` the label is the one name that they may lack.
+    label = data.main_label if origin == "path" or data.columns else ""
+    anchors = [*(name for _, name in data.roles()), *fields]
+    return Reader(source, data, anchors, label or data.request or "")
 
 
 def where(place: Place, data: Data) -> str:

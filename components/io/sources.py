@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from wcmatch import glob
 
 from fscd.components.io import store
+from fscd.schemas.config.data import Data, Origin
 from fscd.schemas.errors import InputError
 
 WORK_FOLDER = "fscd-work"
@@ -39,6 +40,23 @@ class Source(NamedTuple):
 
     uri: str
     partitions: tuple[tuple[str, str | None], ...] = ()
+
+
+class DataFile(NamedTuple):
+    """A file of the click log or of the lists, with the split that its path gives, or `all`."""
+
+    origin: Origin
+    split: str
+    source: Source
+
+
+def data_files(data: Data) -> list[DataFile]:
+    return [
+        DataFile(origin, split, source)
+        for origin in data.origins
+        for split, pattern in data.patterns(origin).items()
+        for source in find(pattern, f"data.{origin}")
+    ]
 
 
 def find(pattern: str, key: str) -> list[Source]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io.cells import Cells
-from fscd.components.io.columns import CellError, as_text, is_list, marks_in, matches, refuse
+from fscd.components.io.columns import CellError, as_text, flags, is_list, marks_in, matches, refuse
 from fscd.schemas.config.data import TimeSplit
 from fscd.schemas.errors import InputError
 
@@ -60,12 +60,14 @@ def read(column: pa.Array, date_format: str | None) -> tuple[np.ndarray, np.ndar
     return cells.by_row(values), cells.by_row(is_date)
 
 
-def parse(column: pa.Array, date_format: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """`read`, for a column that needs a time in every row."""
+def parse(
+    column: pa.Array, date_format: str | None, optional: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """`read`, for a column that needs a time in every row, or if it is `optional`, every cell."""
     values, is_date = read(column, date_format)
     expected = f"in the format {date_format}" if date_format else "in ISO 8601, like 2022-05-04"
     message = f"{{}} is not a time {expected}. Mend it, or set data.split.format, such as %d/%m/%Y."
-    refuse(~np.isfinite(values), column, message)
+    refuse(~np.isfinite(values) & ~(flags(column.is_null()) & optional), column, message)
     return values, is_date
 
 

@@ -6,7 +6,6 @@ each bucket does.
 """
 
 import numpy as np
-import pyarrow as pa
 
 from fscd.components.io.cells import Cells
 from fscd.components.transform import vocabulary
@@ -20,12 +19,12 @@ _MAX_CORRELATION = 0.4
 
 def are_codes(name: str, sample: Sample, buckets: int) -> bool:
     """Whether a column of whole numbers is better learned value by value than in buckets."""
-    values, clicks = _rows(sample.train, name, sample)
+    values, clicks = _rows("train", name, sample)
     keys = np.unique(values)
     if len(keys) <= buckets or not _evenly_spread(keys) or not 0 < clicks.mean() < 1:
         return False
     index = np.searchsorted(keys, values)
-    later, label = _rows(sample.validation, name, sample)
+    later, label = _rows("validation", name, sample)
     place = np.minimum(np.searchsorted(keys, later), len(keys) - 1)
     seen = keys[place] == later
     if not len(later) or seen.mean() < _MIN_SEEN:
@@ -47,11 +46,12 @@ def are_codes(name: str, sample: Sample, buckets: int) -> bool:
     return bool(gain.mean() > _STANDARD_ERRORS * gain.std() / np.sqrt(len(gain)))
 
 
-def _rows(columns: dict[str, pa.Array], name: str, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The column's numbers, and the labels of the rows that have one."""
-    cells, label = Cells(columns[name]), Cells(columns[sample.examples.data.label]).number
+def _rows(split: str, name: str, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The column's numbers, and the outcomes, in the rows that have both."""
+    cells, outcome = Cells(getattr(sample, split)[name]), sample.outcome(split)
     numbers = cells.by_row(cells.number)
-    return numbers[np.isfinite(numbers)], label[np.isfinite(numbers)]
+    known = np.isfinite(numbers + outcome)
+    return numbers[known], outcome[known]
 
 
 def _evenly_spread(keys: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Applies the encoding in Arrow. `models/encoder.py` is its twin in TensorFlow."""
+"""Applies the encoding in Arrow. `models/fields/` holds its twins in TensorFlow."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from fscd.components.io import columns
 from fscd.components.io.columns import flags, is_list, lengths
 from fscd.components.io.wire import WIRE_TYPES
+from fscd.models.fields.positions import positions
 from fscd.schemas.encoding import FIRST, MISSING, UNSEEN, Encoded
 
 
@@ -14,7 +15,7 @@ class Encoder:
     """Turns a field's wire values into its ids. A multi field's empty list becomes `[MISSING]`."""
 
     def __init__(self, field: Encoded) -> None:
-        self.numeric, self.edges = field.kind == "numeric", np.array(field.edges, np.float32)
+        self.field = field
         self.keys = pa.array(field.keys, pa.string()).cast(WIRE_TYPES[field.wire])
         self.dtype = np.min_scalar_type(field.size)
 
@@ -26,9 +27,8 @@ class Encoder:
         return columns.lists_of(pa.array(ids), np.maximum(sizes, 1))
 
     def _ids(self, values: pa.Array) -> np.ndarray:
-        if self.numeric:
-            numbers = values.fill_null(0).to_numpy().astype(np.float32)
-            ids = FIRST + np.searchsorted(self.edges, numbers, side="right")
-        else:
-            ids = FIRST + pc.index_in(values, self.keys).fill_null(UNSEEN - FIRST).to_numpy()
+        if self.field.kind == "numeric":
+            found = positions(self.field, values.fill_null(0).to_numpy().astype(np.float32))
+            return np.where(flags(values.is_valid()), found, np.float32(MISSING))
+        ids = FIRST + pc.index_in(values, self.keys).fill_null(UNSEEN - FIRST).to_numpy()
         return np.where(flags(values.is_valid()), ids, MISSING).astype(self.dtype)

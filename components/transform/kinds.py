@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from fscd.components.io.examples import count_rows
 from fscd.components.io.readers import where
 from fscd.components.io.wire import ROUNDED, wire_of
 from fscd.components.transform import codes, multi, unfit
@@ -62,7 +63,7 @@ def declare(
             raise InputError(
                 f"fields: no column is named {name!r}. {suggestion(name, examples.columns)}"
             )
-        if name in (data.label, data.weight):
+        if name in (*data.labels, data.weight):
             raise InputError(f"fields: {name!r} gives the label away, so it can't be a field.")
         if why := unfit.unreadable(profile):
             raise InputError(f"fields: {name!r} can't be used, since {why}.")
@@ -139,7 +140,7 @@ def _markers(kind: Kind, profile: Profile, examples: Examples) -> list[str]:
     if kind == "numeric" or (profile.has_numbers and not profile.words):
         return profile.markers
     # If a column has no other way to say "no value", nothing is lost by reading one so.
-    has_nulls = profile.present < sum(split.rows for split in examples.splits.values())
+    has_nulls = profile.present < count_rows(examples)
     found = [marker for marker in profile.markers if marker in _NULLS_AMONG_WORDS]
     return found if len(found) == 1 and not has_nulls else []
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.cells import key_hashes
-from fscd.components.io.examples import read_split
+from fscd.components.io.cells import Cells, key_hashes
+from fscd.components.io.examples import all_splits, read_part, read_split
+from fscd.components.transform import outcome
 from fscd.schemas.artifacts import Examples
-from fscd.schemas.config.data import SPLITS
 
 _ROWS = 50_000
 _CELLS = 2**22
@@ -24,7 +24,9 @@ class Sample:
 
     def __init__(self, folder: str, examples: Examples, names: Sequence[str]) -> None:
         self.folder, self.examples = folder, examples
-        self._names = [*names, *filter(None, [examples.data.label, examples.data.request])]
+        data = examples.data
+        self._names = [*names, *filter(None, [data.main_label or data.ranker_score, data.request])]
+        self._outcomes: dict[str, np.ndarray] = {}
 
     @functools.cached_property
     def train(self) -> dict[str, pa.Array]:
@@ -39,16 +41,28 @@ class Sample:
         """A hash of each training row's request, or 0 if it has none."""
         return key_hashes([self.train[self.examples.data.request or ""]])
 
+    def outcome(self, split: str) -> np.ndarray:
+        """Each row's outcome, as `outcome.py` defines it."""
+        if split not in self._outcomes:
+            data, columns = self.examples.data, getattr(self, split)
+            values = Cells(columns[data.main_label or data.ranker_score]).number
+            self._outcomes[split] = (
+                outcome.of_label(values, self.examples)
+                if data.labels
+                else outcome.of_lists(values, key_hashes([columns[data.request]]))
+            )
+        return self._outcomes[split]
+
     def _read(self, split: str) -> dict[str, pa.Array]:
         rows = min(_ROWS, _CELLS // len(self._names))
         parts = list(read_split(self.folder, split, self._names, rows))
         return {name: pa.concat_arrays([part[name] for part in parts]) for name in self._names}
 
     def occurs(self, text: str, name: str) -> bool:
-        """Whether some text is part of any cell of a plain column, in the whole log."""
+        """Whether some text is part of any cell of a plain column, in all the examples."""
         parts = (
-            part[name]
-            for split in SPLITS
-            for part in read_split(self.folder, split, [name], self.examples.splits[split].rows)
+            read_part(f"{self.folder}/{part}.parquet", self.examples, [name])[name]
+            for split in all_splits(self.examples)
+            for part in split.parts
         )
         return any(pc.match_substring(part, text).true_count for part in parts)

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fscd.components.io import batches
+from fscd.components.io import parts
 from fscd.components.io.columns import is_list, lengths
+from fscd.components.transform import outcome
 from fscd.models import metrics
 from fscd.schemas.artifacts import Examples, FieldStatistics, Rates, Statistics
 from fscd.schemas.encoding import Encoded
@@ -48,7 +49,7 @@ class Tally(NamedTuple):
 
     @property
     def base_rate(self) -> float:
-        return float(np.clip(self.clicks.sum() / self.rows.sum(), 1e-6, 1 - 1e-6))
+        return float(np.clip(self.clicks.sum() / (self.rows.sum() or 1), 1e-6, 1 - 1e-6))
 
     def flipped(self) -> "Tally":
         return Tally(self.rows - self.clicks, self.rows)
@@ -80,24 +81,31 @@ def screen(
         auc, signal = strength(train[index], validation[index])
         found.fields[field.name] = FieldStatistics(rates=rates, auc=auc, signal=signal)
         leak, doubt = judge(field.name, train[index], validation[index], auc)
-        if why := leak or doubt:
+        # The ranker's score is made from the fields, so none can be said to give it away.
+        if examples.data.labels and (why := leak or doubt):
             (found.left_out if leak else found.review)[field.name] = why
     return found
 
 
 def _tallies(fields: list[Encoded], examples: Examples, encoded: str, split: str) -> list[Tally]:
     wanted = min(_SCREENED_ROWS, _SCREENED_CELLS // len(fields))
-    names = [*(field.name for field in fields), batches.LABEL, batches.WEIGHT]
+    label = parts.label_column(examples.data.main_label)
+    names = [*(f.name for f in fields), label, parts.WEIGHT, parts.RANKER_SCORE, parts.REQUEST]
     totals = [np.zeros((2, field.size)) for field in fields]
-    for part, rows in examples.splits[split].parts.items():
+    for stem, rows in examples.splits[split].parts.items():
         if wanted <= 0:
             break
-        wanted -= rows
-        columns = batches.read_part(f"{encoded}/{part}.arrow", names)
-        label = columns[batches.LABEL].to_numpy()
-        weight = columns[batches.WEIGHT].to_numpy() if examples.data.weight else np.ones(rows)
+        part = parts.Part(f"{encoded}/{stem}", names)
+        if label in part:
+            clicks = outcome.of_label(part[label].to_numpy(), examples)
+        else:
+            clicks = outcome.of_lists(*(part[name].to_numpy() for name in names[-2:]))
+        weight = part[parts.WEIGHT].to_numpy() if parts.WEIGHT in part else np.ones(rows)
+        weight = np.where(np.isnan(clicks), 0, weight / weight.mean())
+        wanted -= np.count_nonzero(weight)
+        clicks = np.nan_to_num(clicks)
         for field, total in zip(fields, totals, strict=True):
-            total += Tally.of(columns[field.name], label, weight / weight.mean(), field.size)
+            total += Tally.of(part[field.name], clicks, weight, field.size)
     return [Tally(*total) for total in totals]
 
 
@@ -105,6 +113,8 @@ def strength(train: Tally, validation: Tally) -> tuple[float, float]:
     """The validation AUC of each id's training click rate, and the share of log loss it saves."""
     prior = _PRIOR_ROWS / (4 * train.base_rate * (1 - train.base_rate))
     seen = validation.rows > 0
+    if not seen.any():
+        return 0.5, 0.0
     rate = ((train.clicks + prior * train.base_rate) / (train.rows + prior))[seen]
     label, score = np.repeat([1.0, 0.0], len(rate)), np.tile(rate, 2)
     weight = np.concatenate([validation.clicks[seen], validation.flipped().clicks[seen]])
@@ -119,11 +129,11 @@ def judge(name: str, train: Tally, validation: Tally, auc: float) -> tuple[str |
     if train.base_rate > 0.5:
         views.append(("non-clicks", train.flipped(), validation.flipped()))
     review = f"its AUC alone is {auc:.2f}" if auc >= 0.75 else None
-    for outcome, seen, held_out in views:
+    for events, seen, held_out in views:
         base = seen.base_rate
         unusual = np.arange(len(seen.rows)) != seen.rows.argmax()
         rate, share = seen.purity(unusual)
-        text = f"{rate:.0%} of the rows away from its usual value are {outcome}, against {base:.1%}"
+        text = f"{rate:.0%} of the rows away from its usual value are {events}, against {base:.1%}"
         is_high = rate >= _lifted(base, 4, 0.75) or rate >= _lifted(base, 8, 0.05)
         is_high &= seen.clicks[unusual].sum() >= _MIN_CLICKS
         is_pure = rate >= _lifted(base, 10, 0.9) or rate >= _lifted(base, 25, 0.25)
@@ -135,7 +145,7 @@ def judge(name: str, train: Tally, validation: Tally, auc: float) -> tuple[str |
             # Where clicks are common, only values that all but guarantee one are telling.
             if rate >= held and share >= 0.5 and (chosen == 0.95 or base < _RARE):
                 return (
-                    f"values that hold {share:.0%} of the {outcome} are {rate:.0%} {outcome}",
+                    f"values that hold {share:.0%} of the {events} are {rate:.0%} {events}",
                     None,
                 )
     return (f"its AUC alone is {auc:.3f}", None) if auc >= 0.98 else (None, review)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from fscd.components.io import times
 from fscd.components.io.cells import Cells
 from fscd.components.io.columns import matches
+from fscd.components.io.examples import count_rows
 from fscd.components.transform.sample import Sample
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.config.data import LIST_ID
@@ -130,11 +131,11 @@ def _mostly_beyond_float32(column: pa.Array) -> bool:
 
 def useless(name: str, learned: pa.Table | np.ndarray, examples: Examples) -> str | None:
     """Why an inferred field has nothing to teach, from its keys' counts or its sampled numbers."""
-    profile, rows = examples.columns[name], sum(s.rows for s in examples.splits.values())
+    profile, rows = examples.columns[name], count_rows(examples)
     if not isinstance(learned, np.ndarray):
         if not len(learned):
             return "it is a row id, or too rare: no value repeats often enough to be learned"
-        constant = learned["count"][:2].to_pylist() == [examples.splits["train"].rows]
+        constant = learned["count"][:2].to_pylist() == [count_rows(examples, "train")]
         return "it is constant" if constant else None
     if profile.low == profile.high and profile.present == rows and not profile.words:
         return "it is constant"

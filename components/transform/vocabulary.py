@@ -7,6 +7,7 @@ work has no fixed cost for each field and can be shuffled like any other rows.
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -57,21 +58,55 @@ def by_field(counts: pa.Table, fields: int) -> list[pa.Table]:
     return [counts[start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
-def sample(column: pa.Array, share: float) -> np.ndarray:
-    """A numeric column's part of the sample, if it holds this `share` of the rows."""
-    values = column.drop_null().to_numpy()
-    return values[:: max(1, len(values) // math.ceil(SAMPLE_SIZE * share))].copy()
+class Numbers(NamedTuple):
+    """An even sample of a numeric field's values, and the lowest and highest finite ones."""
+
+    sample: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(cls, column: pa.Array, share: float) -> "Numbers":
+        """For a part that holds this `share` of the rows."""
+        values = column.drop_null().to_numpy()
+        step = max(1, len(values) // math.ceil(SAMPLE_SIZE * share))
+        return cls(values[::step].copy(), _ends(values))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Numbers"]) -> "Numbers":
+        sample, ends = map(np.concatenate, zip(*parts, strict=True))
+        return cls(sample, _ends(ends))
 
 
-def edges(sampled: np.ndarray, buckets: int, clicks: float = math.inf) -> list[float]:
-    """Quantile edges. A value that would fill a bucket, as 0 often does, gets one of its own.
+def _ends(values: np.ndarray) -> np.ndarray:
+    finite = values[np.isfinite(values)]
+    return np.array([finite.min(), finite.max()]) if len(finite) else finite
 
-    With few `clicks` there are fewer buckets, since each has to learn its rate from its own.
+
+def knots(numbers: Numbers, buckets: int, clicks: float = math.inf) -> list[float]:
+    """The edges between which a field is interpolated.
+
+    Beside the quantile edges they hold both ends and some quantiles in the tails, so that an
+    outlier doesn't flatten the last bucket. A value that would fill a bucket has an edge at each
+    of its neighbours too, so that no other value is blended with it. With few `clicks` there are
+    fewer buckets, since each has to learn its rate from its own.
     """
+    finite = numbers.sample[np.isfinite(numbers.sample)].astype(np.float32)
+    values, mass = np.unique(finite, return_counts=True)
+    if len(values) <= buckets:
+        return np.union1d(values, numbers.ends).astype(np.float32).tolist()
+    buckets = int(min(buckets, max(_MIN_BUCKETS, clicks / _CLICKS_PER_BUCKET)))
+    shares = [1 / (4 * buckets), 1 - 1 / (4 * buckets), 1 - 1 / (16 * buckets)]
+    tails = np.quantile(finite, shares, method="lower")
+    below_heavy = values[:-1][mass[1:] >= 2 * len(finite) / buckets]
+    found = [numbers.ends, tails, below_heavy, edges(finite, buckets)]
+    return np.unique(np.concatenate(found).astype(np.float32)).tolist()
+
+
+def edges(sampled: np.ndarray, buckets: int) -> list[float]:
+    """Quantile edges. A value that would fill a bucket, as 0 often does, gets one of its own."""
     values, mass = np.unique(sampled.astype(np.float32), return_counts=True)
     starts = np.ones(len(values), bool)
     if len(values) > buckets:
-        buckets = int(min(buckets, max(_MIN_BUCKETS, clicks / _CLICKS_PER_BUCKET)))
         heavy = mass >= 2 * mass.sum() / buckets
         light = np.where(heavy, 0, mass)
         spare = max(1, buckets - 2 * int(heavy.sum()))

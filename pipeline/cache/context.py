@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from fscd.components.io import sources, store
-from fscd.components.io.readers import Reader
+from fscd.components.io.readers import Reader, open_log
+from fscd.components.io.sources import DataFile
 from fscd.components.release import bundles
 from fscd.components.release.output import refuse_to_overwrite
 from fscd.components.release.registry import Registry, Version
@@ -46,12 +47,15 @@ class Context:
     def check(self) -> None:
         """Refuses what the files' names and the first header already show to be wrong."""
         data, catalogue = self.config.data, self.config.catalogue
-        wanted = [(f"data.{key}", name) for key, name in data.roles()]
-        wanted += [("select.from" if self.frozen else "fields", name) for name in self.fields or {}]
+        wanted = [
+            ("select.from" if self.frozen else "fields", name) for name in self._field_columns
+        ]
         wanted += [("catalogue.id", catalogue.id)] if catalogue else []
-        for pattern in [] if self.adopting else data.patterns().values():
-            first = sources.find(pattern, "data.path")[0]
-            Reader(first, data, [name for _, name in wanted], data.main_label).require(wanted)
+        firsts = {(file.origin, file.split): file for file in reversed(self.files)}
+        for origin, _, source in reversed(firsts.values()):
+            own = [*((f"data.{key}", name) for key, name in data.needed(origin)), *wanted]
+            open_log(source, data, origin, [name for _, name in wanted]).require(own)
+        _ = self.vocabulary_files
         if catalogue:
             sources.find(catalogue.path, "catalogue.path")
         for folder in filter(None, (self.output, self.config.serving.path)):
@@ -62,9 +66,22 @@ class Context:
             refuse_to_overwrite(self.output)
 
     @cached_property
+    def files(self) -> list[DataFile]:
+        """The files of the log and the lists. They are listed once, and ExampleGen reads these."""
+        data = self.config.data
+        return sources.data_files(data.but(path=None) if self.adopting else data)
+
+    @cached_property
     def data_files(self) -> dict[str, Seen]:
-        patterns = [] if self.adopting else self.config.data.patterns().values()
-        return _look_at(s.uri for pattern in patterns for s in sources.find(pattern, "data.path"))
+        return _look_at(dict.fromkeys(file.source.uri for file in self.files))
+
+    @cached_property
+    def vocabulary_files(self) -> dict[str, Seen]:
+        uris = {name: own.vocabulary for name, own in (self.fields or {}).items() if own.vocabulary}
+        for name, uri in uris.items():
+            if not store.info(uri).is_file:
+                raise InputError(f"fields.{name}.vocabulary: {uri} is not a file.")
+        return _look_at(uris.values())
 
     @cached_property
     def data_fingerprint(self) -> str:
@@ -108,6 +125,12 @@ class Context:
         }
 
     @property
+    def _field_columns(self) -> list[str]:
+        """The declared fields, and the columns whose keys their sequences share."""
+        fields = self.fields or {}
+        return list(dict.fromkeys([*fields, *(own.keys for own in fields.values() if own.keys)]))
+
+    @property
     def prices(self) -> dict[str, Any]:
         return {"declared": self.declared or {}, "pricing": self.config.costs}
 
@@ -117,7 +140,7 @@ class Context:
         data, catalogue = self.config.data, self.config.catalogue
         if not self.frozen or not (data.split or data.request or "test" in data.patterns()):
             return None
-        names = {*self.frozen.selected, *(name for _, name in data.roles())}
+        names = {*self._field_columns, *(name for _, name in data.roles())}
         names |= {catalogue.id} if catalogue else set()
         if self.predecessor:  # The Validator scores the test rows with it.
             names |= {field.name for field in self.predecessor.inputs().all_fields}

@@ -10,6 +10,9 @@ from fscd.schemas.labels import Label
 
 SPLITS = ("train", "validation", "test")
 
+Origin = Literal["path", "candidates"]
+"""The setting that some rows come from: the click log, or the lists."""
+
 LIST_ID = "example_list_id"
 """The column that tells which of TF Ranking's example lists a row is from."""
 
@@ -164,6 +167,14 @@ class Data(Dialect):
             raise ValueError("with several labels, each has its own `positive`.")
         if self.split and GivenSplits in (type(self.path), type(self.candidates)):
             raise ValueError("the paths already give the splits. Remove `split`, or give one path.")
+        is_given = isinstance(self.candidates, GivenSplits)
+        if self.path and is_given and self.patterns("candidates").keys() != self.patterns().keys():
+            raise ValueError(
+                "lists follow the log's split. Give `candidates` as one path, or with the same "
+                "splits as `path`."
+            )
+        if self.weight and not self.path:
+            raise ValueError("`weight` is for the rows of a click log. Lists have none.")
         for key, name in self.roles():
             if name in self.labels and key != "label":
                 raise ValueError(f"{name!r} is the label, so it can't be `{key}` too.")
@@ -199,7 +210,27 @@ class Data(Dialect):
         ]
         return [(key, name) for key, name in named if name]
 
-    def patterns(self, key: Literal["path", "candidates"] = "path") -> dict[str, str]:
+    @property
+    def origins(self) -> list[Origin]:
+        """Those that are set, with the click log first."""
+        known: list[Origin] = ["path", "candidates"]
+        return [origin for origin in known if getattr(self, origin)]
+
+    @property
+    def score_columns(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.ranker_score, *self.scores.values()])))
+
+    def needed(self, origin: Origin) -> list[tuple[str, str]]:
+        """Those of the `roles` whose columns the log, or the lists, must have."""
+        if len(self.origins) == 1:
+            return self.roles()
+        return [
+            (key, name)
+            for key, name in self.roles()
+            if key == "request" or key.startswith(("ranker_", "scores.")) == (origin != "path")
+        ]
+
+    def patterns(self, key: Origin = "path") -> dict[str, str]:
         """The paths to read, by the split that they give, or under `all`."""
         path = getattr(self, key)
         if isinstance(path, GivenSplits):
