@@ -17,7 +17,7 @@ class Gate(GateLogic, keras.layers.Layer):
         self.generator = keras.random.SeedGenerator(self.seed)
         self.built = True
 
-    def noise(self, rows: tf.Tensor, columns: int) -> tf.Tensor:  # type: ignore[override]
+    def noise(self, rows: tf.Tensor, columns: int) -> tf.Tensor:
         return keras.random.uniform([rows, columns], 1e-7, 1 - 1e-7, seed=self.generator)
 
     def compute_output_spec(self, embeddings: Any, training: bool | None = None) -> Any:

@@ -38,7 +38,7 @@ def smallest(
         else:
             start = shrink(source, sizes[number], narrow)
             model = Model(start.encoding, start.spec, seed)
-            model.assign(start.arrays)
+            model.assign({**model.arrays(), **start.arrays})
             tried[number] = model, train(model)
         return tried[number][1]
 

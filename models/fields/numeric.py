@@ -39,7 +39,8 @@ class Numeric(Block):
         self.steps = tf.Variable((used * slope / _STEP_GAIN).astype(np.float32))
         # The first row is the mean of the edges' vectors, and the second a missing value's.
         self.anchors = tf.Variable(np.zeros((len(fields), 2, self.width), np.float32))
-        self._frozen: tf.Variable | None = None
+        self._frozen: list[tf.Variable] = []
+        """For serving: each id's vector, and the step from it to the next."""
 
     @property
     def dense_weights(self) -> list[tf.Variable]:
@@ -50,7 +51,9 @@ class Numeric(Block):
         return {"positions": np.array(columns, np.float32).T.copy()}
 
     def encoder(self) -> Encode:
-        self._frozen = tf.Variable(self._vectors(), trainable=False)
+        vectors = tf.reshape(self._vectors(), [-1, self.width])
+        pair = vectors, tf.roll(vectors, -1, axis=0) - vectors
+        self._frozen = [tf.Variable(own, trainable=False) for own in pair]
         return _Encoder(self.fields)
 
     def _vectors(self) -> tf.Tensor:
@@ -61,11 +64,13 @@ class Numeric(Block):
         return tf.concat([missing] * FIRST + [edges], axis=1)
 
     def __call__(self, columns: Columns, grid: Grid, only: tf.Tensor | None = None) -> tf.Tensor:
-        vectors = self._vectors() if self._frozen is None else self._frozen
         fields = tf.range(len(self.fields)) if only is None else only
         below = tf.floor(columns["positions"])
-        ids = tf.cast(below, tf.int32) + fields * self._rows
-        return _blend(tf.reshape(vectors, [-1, self.width]), ids, columns["positions"] - below)
+        ids, share = tf.cast(below, tf.int32) + fields * self._rows, columns["positions"] - below
+        if not self._frozen:
+            return _blend(tf.reshape(self._vectors(), [-1, self.width]), ids, share)
+        vectors, steps = (tf.gather(own, ids) for own in self._frozen)
+        return vectors + share[..., None] * steps
 
     def arrays(self) -> dict[str, np.ndarray]:
         pairs = zip(self.fields, self._vectors().numpy(), strict=True)

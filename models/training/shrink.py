@@ -16,7 +16,9 @@ _PLAIN = ("categorical", "numeric", "multi")
 
 def shrink(source: Weights, size: Architecture, narrow: bool) -> Weights:
     """The source with the layers of `size`. If `narrow`, each field also gets its own width."""
-    arrays, fields = dict(source.arrays), source.encoding.fields
+    # A calibration is fitted anew.
+    arrays = {name: own for name, own in source.arrays.items() if not name.startswith("level/")}
+    fields = source.encoding.fields
     if narrow:
         shared = {field.keys_of for field in fields}
         fields = [
