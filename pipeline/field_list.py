@@ -1,6 +1,8 @@
 """Reads a list of fields that is kept as a spreadsheet."""
 
 import difflib
+import functools
+import posixpath
 
 import pydantic
 
@@ -24,6 +26,7 @@ def read_fields(path: str, data: Dialect) -> dict[str, Declared]:
     header = [name.lower() for name in file.layout.names]
     _check_header(header, path)
     fields: dict[str, Declared] = {}
+    beside_the_list = functools.partial(store.absolute, base=posixpath.dirname(path))
     for line, cells in file.rows():
         pairs = zip(header, map(str.strip, cells), strict=True)
         row = {key: cell for key, cell in pairs if cell and key in _KEYS}
@@ -38,7 +41,7 @@ def read_fields(path: str, data: Dialect) -> dict[str, Declared]:
         if data.decimal == ",":
             row |= {key: row[key].replace(",", ".") for key in row.keys() & {"compute", "cost"}}
         try:
-            fields[name] = Declared.model_validate(row)
+            fields[name] = Declared.model_validate(row).with_paths(beside_the_list)
         except pydantic.ValidationError as error:
             raise explain(error, f"{path}, line {line}") from None
     if not fields:

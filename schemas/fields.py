@@ -14,6 +14,13 @@ Wire = Literal["bytes", "int64", "float"]
 MAX_COLUMNS = 10_000
 MAX_CELL_BYTES = 2**20
 MAX_LIST_LENGTH = 10_000
+MAX_WIDTH = 1024
+
+_ONLY_FOR = {
+    "keys": ("sequence",),
+    "length": ("sequence", "vector"),
+    "vocabulary": ("categorical", "multi", "sequence"),
+}
 
 
 def _check_compute(value: object, handler: pydantic.ValidatorFunctionWrapHandler) -> object:
@@ -47,7 +54,7 @@ class Declared(Record):
     """Whether a `multi` field's values are `id:weight`. Inferred if some weight is a fraction."""
     missing: Texts = []
     """Text that means "no value" in this field alone."""
-    width: Annotated[int, pydantic.Field(ge=1, le=1024)] | None = None
+    width: Annotated[int, pydantic.Field(ge=1, le=MAX_WIDTH)] | None = None
     """The width of its embedding, in place of `model.width`."""
     keys: Text | None = None
     """For a `sequence`: the column of the candidate's id, whose keys and embeddings it shares."""
@@ -60,10 +67,21 @@ class Declared(Record):
         return self.but(vocabulary=change(self.vocabulary)) if self.vocabulary else self
 
     @pydantic.model_validator(mode="after")
-    def _check_wire(self) -> Self:
-        if self.kind == "numeric" and self.wire == "bytes":
-            raise ValueError("a numeric field's wire type is float or int64, but got bytes.")
+    def _check_kind(self) -> Self:
+        if self.kind and (fault := self.fault(self.kind)):
+            raise ValueError(fault)
         return self
+
+    def fault(self, kind: Kind) -> str | None:
+        """Why these settings don't suit a field of this kind, if they don't."""
+        for key, kinds in _ONLY_FOR.items():
+            if getattr(self, key) and kind not in kinds:
+                return f"`{key}` is for the kind {' or '.join(kinds)}, but this field is {kind}."
+        if kind == "numeric" and self.wire == "bytes":
+            return "a numeric field's wire type is float or int64, but got bytes."
+        if kind == "vector" and self.wire not in (None, "float"):
+            return f"a vector's wire type is float, but got {self.wire}."
+        return None
 
 
 class Field(Record):
@@ -98,6 +116,11 @@ class Field(Record):
     def has_length(self) -> bool:
         """Whether a row has several values, and so its tensor one more dimension."""
         return self.is_list or self.kind == "vector"
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether the weights count. In a sequence they are only cut off."""
+        return self.weighted and self.kind == "multi"
 
     @property
     def has_keys(self) -> bool:

@@ -52,12 +52,16 @@ def _check_label(name: str, found: Intake, data: Data) -> None:
             f"data.{key}: no row has {listing(label.positive)} in {name!r}, whose values are "
             f"{listing(zeros)}."
         )
-    # With positives named, all else counts as 0, as the other kinds of event in a log do.
-    if len(zeros) > 1 and not label.positive:
+    # A lone `data.positive` tells two classes apart, so a third value may be a misspelt click.
+    if len(zeros) > 1 and (not label.positive or len(data.positive) == 1):
         (first, _), (second, place), *_ = zeros.items()
+        others = (
+            " Or list all the values of a click in data.positive (repeat --positive), or count all "
+            f"others as 0 with `label: {{{name}: {{positive: VALUE}}}}` (--positive {name}=VALUE)."
+        )
         raise InputError(
             f"{where(place, data)}, column {name!r}: the label {second!r} is a third value, "
-            f"beside {first!r} and a click. Mend or remove such rows."
+            f"beside {first!r} and a click. Mend or remove such rows.{others * bool(data.positive)}"
         )
     if profile.low == profile.high:
         held = f"{int(profile.high or 0) * profile.present:,} clicks in"

@@ -131,7 +131,7 @@ def _spill(block: Block, piece: Piece, data: Data, uri: str) -> Intake:
 
 def _read_outcomes(block: Block, origin: Origin, data: Data) -> dict[tuple[str, str], Place]:
     """Turns the block's labels, weights and scores into numbers. Returns `Intake.zeros`."""
-    columns, zeros = block.columns, {}
+    columns, zeros = block.columns, dict[tuple[str, str], Place]()
     if origin == "candidates":
         for name in filter(None, [*data.labels, data.weight]):
             columns.pop(name, None)

@@ -27,15 +27,71 @@ ROUNDED = (
 
 
 def to_wire(column: pa.Array, field: Field) -> pa.Array:
-    """A column in the readers' normal form, in the wire type and as lists for a multi field."""
+    """A column in the readers' normal form, in the wire type. A missing value is null.
+
+    A list or a vector is a list, which holds no nulls. A weighted list's values are `id:weight`.
+    """
     if column.type == columns.UNREADABLE:
         raise CellError(0, "its type is not text, a number or a list of those.")
-    if field.kind == "multi":
-        column = split(columns.as_lists(column), field)
+    if field.kind == "vector":
+        return _vectors(column, field)
+    if field.is_list:
+        column = split(column, field)
     elif is_list(column):
-        refuse(lengths(column) > 1, column, "{} is a list, but the field's kind is not multi.")
+        message = f"{{}} is a list, but the field's kind is {field.kind}."
+        refuse(lengths(column) > 1, column, message)
         column = columns.as_scalars(column)
-    return columns.each_value(column, functools.partial(_convert, field=field))
+    convert = _with_weights if field.has_weights else _convert
+    return columns.each_value(column, functools.partial(convert, field=field))
+
+
+def without_absent_vectors(column: pa.Array, field: Field) -> pa.Array:
+    """A marker such as -1 stands for a whole vector, and is an ordinary number within one."""
+    if not is_list(column) or not field.missing:
+        return columns.without(column, field.missing)
+    sizes = lengths(column)
+    firsts = column.flatten().take(pa.array(np.cumsum(sizes) - sizes, mask=sizes != 1))
+    is_marker = (sizes == 1) & columns.flags(columns.without(firsts, field.missing).is_null())
+    return column.take(pa.array(np.arange(len(column)), mask=is_marker))
+
+
+def _vectors(column: pa.Array, field: Field) -> pa.Array:
+    column = without_absent_vectors(column, field)
+    convert = functools.partial(_convert, field=field.but(missing=[], zero_fractions=False))
+    vectors = columns.each_value(split(column, field), convert)
+    sizes = lengths(vectors)
+    if (wrong := (sizes != field.length) & (sizes > 0)).any():
+        raise CellError(
+            int(wrong.argmax()),
+            f"the vector has {sizes[wrong][0]} numbers, but its length is {field.length}. A NaN or "
+            "a missing value doesn't count. Mend the row, or leave its cell empty.",
+        )
+    return vectors
+
+
+def _with_weights(values: pa.Array, field: Field) -> pa.Array:
+    """Each value as `id:weight`, with the weight 1 where none is written."""
+    values = exact_text(values)
+    has_one = pc.match_substring_regex(values, spelling.ONLY_THE_WEIGHT[0])
+    weights = pc.if_else(has_one, _rewritten(values, [spelling.ONLY_THE_WEIGHT]), "1")
+    too_large = pc.greater(pc.abs(weights.cast(pa.float64())), float(np.finfo(np.float32).max))
+    refuse(too_large, values, "the weight in {} is outside float32's range.")
+    return pc.binary_join_element_wise(_convert(values, field), weights, ":")
+
+
+def keys_in(wired: pa.Array, field: Field) -> pa.Array:
+    """A field's wire values end to end, without their weights."""
+    values = columns.values_of(wired)
+    return _beside_the_last_colon(values, 0) if field.has_weights else values
+
+
+def weights_in(wired: pa.Array) -> np.ndarray:
+    """A weighted list's weights, end to end."""
+    return _beside_the_last_colon(wired.flatten(), 1).cast(pa.float32()).to_numpy()
+
+
+def _beside_the_last_colon(text: pa.Array, side: int) -> pa.Array:
+    return pc.list_element(pc.split_pattern(text, ":", max_splits=1, reverse=True), side)
 
 
 def all_to_wire(stored: Mapping[str, pa.Array], fields: Sequence[Field]) -> dict[str, pa.Array]:
@@ -49,8 +105,9 @@ def all_to_wire(stored: Mapping[str, pa.Array], fields: Sequence[Field]) -> dict
     return wired
 
 
-def split(lists: pa.Array, field: Field) -> pa.Array:
-    """Lists of text with each text cut into its values, which are trimmed."""
+def split(column: pa.Array, field: Field) -> pa.Array:
+    """A column as lists, with each text cut into its values, which are trimmed."""
+    lists = columns.as_lists(column)
     if not field.delimiter or lists.type.value_type != pa.string():
         return lists
     if field.bracketed:
@@ -125,19 +182,25 @@ def _as_float32(numbers: np.ndarray) -> pa.Array:
 
 
 def to_tensor(values: pa.Array, field: Field) -> np.ndarray:
-    """Wire values with the missing value for nulls: `[rows]`, or padded `[rows, longest]`."""
+    """Wire values with the missing value for nulls: `[rows]`, or padded `[rows, longest]`.
+
+    Vectors are `[rows, length]`.
+    """
     missing = MISSING_ON_THE_WIRE[field.wire]
     if not is_list(values):
         plain = values.cast(pa.binary()) if field.wire == "bytes" else values
         return plain.fill_null(missing).to_numpy(zero_copy_only=False)
     flat, sizes = to_tensor(values.flatten(), field), lengths(values)
-    padded = np.full((len(values), sizes.max(initial=1)), missing, flat.dtype)
+    longest = field.length if field.kind == "vector" else sizes.max(initial=1)
+    padded = np.full((len(values), longest), missing, flat.dtype)
     padded[np.arange(padded.shape[1]) < sizes[:, None]] = flat
     return padded
 
 
 def wire_of(kind: Kind, profile: Profile) -> Wire:
     """The type in which callers send a column, unless the config names another."""
+    if kind == "vector":
+        return "float"
     if profile.tfrecord and profile.storage in ("int64", "float32"):
         return "int64" if profile.storage == "int64" else "float"
     if kind == "numeric":

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from fscd.components.io.examples import count_rows
 from fscd.components.io.readers import where
 from fscd.components.io.wire import ROUNDED, wire_of
-from fscd.components.transform import codes, multi, unfit
+from fscd.components.transform import codes, multi, sequences, unfit
+from fscd.components.transform.reading import Log
 from fscd.components.transform.sample import Sample
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.errors import InputError, suggestion
@@ -15,6 +16,8 @@ from fscd.schemas.profile import Profile
 
 _FORMATTED = re.compile(r"[-+]?[$€£¥₹]?\s?\d+([\s,.]\d{3})*([.,]\d+)?\s?[%$€£¥₹]?")
 _WORDS_AMONG_NUMBERS = 2
+_SEVERAL = ("multi", "sequence", "vector")
+"""The kinds that have several values in a row."""
 _NULLS_AMONG_WORDS = {"None", "N/A", "#N/A"}
 
 
@@ -22,16 +25,17 @@ class AmbiguousError(InputError):
     """A column could be read in two ways or has lost its digits, so only the user can mend it."""
 
 
-def infer(
-    folder: str, examples: Examples, buckets: int, drafting: bool
-) -> tuple[list[Field], dict[str, str]]:
+def infer(log: Log, buckets: int, drafting: bool) -> tuple[list[Field], dict[str, str]]:
     """A field for each column that can be one, and the reason for each that can't.
 
     An ambiguous column is an error, unless we are `drafting` a config for the user to edit.
     """
+    folder, examples = log
     taken = {name for key, name in examples.data.roles() if key not in ("user", "item")}
     free = {name: profile for name, profile in examples.columns.items() if name not in taken}
-    sampled = [n for n, p in free.items() if _needs_sample(p, None) or unfit.needs_sample(n, p)]
+    sampled = [
+        n for n, p in free.items() if _needs_sample(p, Declared()) or unfit.needs_sample(n, p)
+    ]
     sample = Sample(folder, examples, [n for n in sampled if not unfit.unreadable(free[n])])
     fields, left_out = [], {}
     for name in free:
@@ -45,42 +49,46 @@ def infer(
                 raise
             left_out[name] = str(error)
             continue
-        if field.kind == "multi" and multi.holds_fractions(field, sample):
+        if field.kind == "multi" and multi.fractions(name, Declared(), sample) is not None:
             left_out[name] = unfit.FRACTIONS
         else:
             fields.append(field)
-    return fields, left_out
+    return sequences.infer(fields, log), left_out
 
 
-def declare(
-    folder: str, examples: Examples, buckets: int, declared: Mapping[str, Declared]
-) -> list[Field]:
-    """The fields that the config names."""
-    data = examples.data
+def declare(log: Log, buckets: int, fields: Mapping[str, Declared]) -> list[Field]:
+    """The fields that the config names, and the columns whose keys those share."""
+    (folder, examples), declared = log, sequences.with_key_columns(fields)
     for name in declared:
         profile = examples.columns.get(name)
         if profile is None:
             raise InputError(
                 f"fields: no column is named {name!r}. {suggestion(name, examples.columns)}"
             )
-        if name in (*data.labels, data.weight):
+        if name in (*examples.data.labels, examples.data.weight):
             raise InputError(f"fields: {name!r} gives the label away, so it can't be a field.")
         if why := unfit.unreadable(profile):
             raise InputError(f"fields: {name!r} can't be used, since {why}.")
-    sampled = [n for n, said in declared.items() if _needs_sample(examples.columns[n], said.kind)]
+    sampled = [n for n, said in declared.items() if _needs_sample(examples.columns[n], said)]
     sample = Sample(folder, examples, sampled)
-    return [_settle(name, declared[name], sample, buckets) for name in sorted(declared)]
+    settled: dict[str, Field] = {}
+    for name in sorted(declared, key=lambda name: (bool(declared[name].keys), name)):
+        said = declared[name]
+        if said.keys:
+            column = settled[said.keys]
+            said = said.but(kind="sequence", wire=column.wire)
+            settled[name] = sequences.paired(_settle(name, said, sample, buckets), column)
+        else:
+            settled[name] = _settle(name, said, sample, buckets)
+    return list(settled.values())
 
 
 def notes(fields: Sequence[Field], examples: Examples) -> list[str]:
     """What the user should know of how the fields are read."""
-    weighted = [field.name for field in fields if field.weighted]
+    unused = [field.name for field in fields if field.weighted and not field.has_weights]
     numeric = [field.name for field in fields if field.kind == "numeric"]
     return [
-        *(
-            f"{n!r} holds id:weight pairs. Its ids are learned, and not the weights."
-            for n in weighted
-        ),
+        *(f"{name!r} holds id:number pairs. As a sequence, only its ids count." for name in unused),
         *(
             f"{name!r} has values outside float32's range, which can't be told apart. Rescale it."
             for name in numeric
@@ -89,11 +97,11 @@ def notes(fields: Sequence[Field], examples: Examples) -> list[str]:
     ]
 
 
-def _needs_sample(profile: Profile, kind: Kind | None) -> bool:
+def _needs_sample(profile: Profile, said: Declared) -> bool:
     may_be_codes = profile.is_whole or profile.rounded is not None
     may_be_lists = profile.longest > 1 or bool(profile.delimiters)
     undecided = may_be_codes or may_be_lists or _may_be_formatted(profile)
-    return kind == "multi" or (kind is None and undecided)
+    return bool(said.keys) or (said.kind in _SEVERAL if said.kind else undecided)
 
 
 def _may_be_formatted(profile: Profile) -> bool:
@@ -106,17 +114,21 @@ def _settle(name: str, said: Declared, sample: Sample, buckets: int) -> Field:
     missing = [*data.missing, *said.missing]
     if profile.words and not profile.many_words and set(profile.words) <= set(missing):
         profile = profile.but(words={}, has_words=False, has_dates=False, delimiters=[])
-    kind = said.kind or _kind(name, profile, sample, buckets)
+    kind = said.kind or _kind(name, said, profile, sample, buckets)
+    if fault := said.fault(kind):
+        raise InputError(f"fields.{name}: {fault} Declare its kind.")
     missing += _markers(kind, profile, sample.examples)
     wire = said.wire or wire_of(kind, profile)
 
-    if profile.longest > 1 and kind != "multi":
-        raise InputError(f"fields: {name!r} holds lists, so its kind must be multi.")
+    if profile.longest > 1 and kind not in _SEVERAL:
+        raise InputError(
+            f"fields: {name!r} holds lists, so its kind must be multi, sequence or vector."
+        )
     error = InputError if said.kind else AmbiguousError
     if profile.rounded and kind != "numeric" and wire != "float" and not said.missing:
         raise error(f"{where(profile.rounded, data)}, column {name!r}: {ROUNDED}.")
     words = [word for word in profile.words if word not in missing]
-    if words and wire != "bytes" and kind != "multi":
+    if words and wire != "bytes" and kind not in _SEVERAL:
         fix = "If it is a number with a decimal comma, set data.decimal: ',' (--decimal). "
         raise error(
             f"{where(profile.words[words[0]], data)}, column {name!r}: {words[0]!r} is not "
@@ -131,13 +143,18 @@ def _settle(name: str, said: Declared, sample: Sample, buckets: int) -> Field:
         missing=list(dict.fromkeys(missing)),
         cleaned=True,
         zero_fractions=wire == "bytes" and profile.as_float,
+        width=said.width,
+        length=said.length or 0,
+        vocabulary=said.vocabulary,
     )
-    return multi.spelled(field, said, sample) if kind == "multi" else field
+    if kind == "vector":
+        return multi.vector(field, said, sample)
+    return multi.spelled(field, said, sample) if field.is_list else field
 
 
 def _markers(kind: Kind, profile: Profile, examples: Examples) -> list[str]:
     """Those of the column's doubtful null markers that do mean no value."""
-    if kind == "numeric" or (profile.has_numbers and not profile.words):
+    if kind in ("numeric", "vector") or (profile.has_numbers and not profile.words):
         return profile.markers
     # If a column has no other way to say "no value", nothing is lost by reading one so.
     has_nulls = profile.present < count_rows(examples)
@@ -145,10 +162,13 @@ def _markers(kind: Kind, profile: Profile, examples: Examples) -> list[str]:
     return found if len(found) == 1 and not has_nulls else []
 
 
-def _kind(name: str, profile: Profile, sample: Sample, buckets: int) -> Kind:
+def _kind(name: str, said: Declared, profile: Profile, sample: Sample, buckets: int) -> Kind:
     data = sample.examples.data
     if profile.longest > 1 or (profile.delimiters and multi.is_listed(name, sample)):
-        return "multi"
+        sizes = multi.fractions(name, said, sample)
+        return "vector" if sizes is not None and multi.have_one_length(sizes) else "multi"
+    if said.vocabulary:
+        return "categorical"
     if profile.words and not profile.has_words and not profile.has_dates:
         if profile.storage != "text":
             return "multi"

@@ -37,6 +37,12 @@ class Sample:
         return self._read("validation")
 
     @functools.cached_property
+    def origins(self) -> list[dict[str, pa.Array]]:
+        """Training rows of the log, and of the lists beside it, whose files may differ in form."""
+        has_both = len(self.examples.data.origins) > 1
+        return [self.train, self._read("train", lists=True)] if has_both else [self.train]
+
+    @functools.cached_property
     def requests(self) -> np.ndarray:
         """A hash of each training row's request, or 0 if it has none."""
         return key_hashes([self.train[self.examples.data.request or ""]])
@@ -53,9 +59,9 @@ class Sample:
             )
         return self._outcomes[split]
 
-    def _read(self, split: str) -> dict[str, pa.Array]:
+    def _read(self, split: str, lists: bool = False) -> dict[str, pa.Array]:
         rows = min(_ROWS, _CELLS // len(self._names))
-        parts = list(read_split(self.folder, split, self._names, rows))
+        parts = list(read_split(self.folder, split, self._names, rows, lists))
         return {name: pa.concat_arrays([part[name] for part in parts]) for name in self._names}
 
     def occurs(self, text: str, name: str) -> bool:

@@ -16,9 +16,10 @@ import pyarrow as pa
 from fscd.components.io import parts
 from fscd.components.io.columns import is_list, lengths
 from fscd.components.transform import outcome
+from fscd.components.transform.encoder import whole_ids
 from fscd.models import metrics
 from fscd.schemas.artifacts import Examples, FieldStatistics, Rates, Statistics
-from fscd.schemas.encoding import Encoded
+from fscd.schemas.encoding import FIRST, Encoded
 
 _SCREENED_ROWS = 200_000
 _SCREENED_CELLS = 2**25
@@ -43,8 +44,8 @@ class Tally(NamedTuple):
     def of(cls, ids: pa.Array, label: np.ndarray, weight: np.ndarray, size: int) -> "Tally":
         if is_list(ids):
             sizes = lengths(ids)
-            ids, label, weight = ids.flatten(), label.repeat(sizes), (weight / sizes).repeat(sizes)
-        index = ids.to_numpy().astype(np.intp)
+            label, weight = label.repeat(sizes), (weight / sizes).repeat(sizes)
+        index = whole_ids(ids)
         return cls(np.bincount(index, weight * label, size), np.bincount(index, weight, size))
 
     @property
@@ -91,7 +92,7 @@ def _tallies(fields: list[Encoded], examples: Examples, encoded: str, split: str
     wanted = min(_SCREENED_ROWS, _SCREENED_CELLS // len(fields))
     label = parts.label_column(examples.data.main_label)
     names = [*(f.name for f in fields), label, parts.WEIGHT, parts.RANKER_SCORE, parts.REQUEST]
-    totals = [np.zeros((2, field.size)) for field in fields]
+    totals = [np.zeros((2, max(field.size, FIRST + 1))) for field in fields]
     for stem, rows in examples.splits[split].parts.items():
         if wanted <= 0:
             break
@@ -102,10 +103,10 @@ def _tallies(fields: list[Encoded], examples: Examples, encoded: str, split: str
             clicks = outcome.of_lists(*(part[name].to_numpy() for name in names[-2:]))
         weight = part[parts.WEIGHT].to_numpy() if parts.WEIGHT in part else np.ones(rows)
         weight = np.where(np.isnan(clicks), 0, weight / weight.mean())
-        wanted -= np.count_nonzero(weight)
+        wanted -= int(np.count_nonzero(weight))
         clicks = np.nan_to_num(clicks)
         for field, total in zip(fields, totals, strict=True):
-            total += Tally.of(part[field.name], clicks, weight, field.size)
+            total += Tally.of(part[field.name], clicks, weight, total.shape[1])
     return [Tally(*total) for total in totals]
 
 

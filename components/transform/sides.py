@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io.cells import key_hashes
-from fscd.components.io.columns import as_text, flags, is_list
+from fscd.components.io.columns import flags, is_list, lengths
 from fscd.schemas.config.data import Data
 from fscd.schemas.encoding import Encoded
 from fscd.schemas.errors import InputError, listing
 
-_MIN_REPEATS = 20  # With fewer, every field would look as if it never varied.
+MIN_REPEATS = 20  # With fewer, every field would look as if it never varied.
 _ODD_SHARE = 0.05
 
 
@@ -45,8 +45,7 @@ def examine(keys: pa.Array, columns: Mapping[str, pa.Array]) -> Evidence:
     order = np.argsort(hashes, kind="stable")
     same = (hashes[order[1:]] == hashes[order[:-1]]) & (hashes[order[1:]] != 0)
     firsts, seconds, varying, changes = order[:-1][same], order[1:][same], {}, {}
-    for name, column in columns.items():
-        values = as_text(column) if is_list(column) else column
+    for name, values in columns.items():
         differ = _differ(values, firsts, seconds)
         if differ.any():
             varying[name] = str(keys[firsts[differ.argmax()]])
@@ -59,6 +58,13 @@ def examine(keys: pa.Array, columns: Mapping[str, pa.Array]) -> Evidence:
 
 def _differ(values: pa.Array, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     one, other = values.take(firsts), values.take(seconds)
+    if is_list(values):
+        sizes = lengths(one)
+        differ = sizes != lengths(other)
+        unequal = pc.not_equal(*(lists.filter(~differ).flatten() for lists in (one, other)))
+        ends = np.cumsum(np.where(differ, 0, sizes))
+        differ[np.searchsorted(ends, np.flatnonzero(flags(unequal)), side="right")] = True
+        return differ
     return flags(pc.not_equal(one, other)) | flags(pc.xor(one.is_null(), other.is_null()))
 
 
@@ -87,7 +93,7 @@ def settle(
         side: {name: key for part in parts for name, key in part[side].varying.items()}
         for side in parts[0]
     }
-    known = [side for side in varying if sum(part[side].repeats for part in parts) >= _MIN_REPEATS]
+    known = [side for side in varying if sum(part[side].repeats for part in parts) >= MIN_REPEATS]
     if inferring:
         sides = [next((s for s in known if f.name not in varying[s]), "cross") for f in fields]
         fields = [field.but(side=side) for field, side in zip(fields, sides, strict=True)]

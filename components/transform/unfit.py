@@ -14,7 +14,7 @@ from fscd.schemas.artifacts import Examples
 from fscd.schemas.config.data import LIST_ID
 from fscd.schemas.profile import Profile
 
-FRACTIONS = "it is a list of fractions, which has no keys to count"
+FRACTIONS = "it holds lists of fractions that differ in length, so they are neither ids nor vectors"
 
 ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(ids?|uid|uuid|key|code|zip|sku|hash)($|[^a-z]))|[a-z]I[dD]s?$"
@@ -50,8 +50,6 @@ def reason(name: str, sample: Sample) -> str | None:
         return "it is a date or a time, whose values won't come again"
     if _is_position(name, sample):
         return "it is the display position, which is only known after ranking"
-    if profile.longest > 1 and profile.fractional and not profile.words:
-        return FRACTIONS
     if beyond_float32(profile) and _mostly_beyond_float32(sample.train[name]):
         return "its values are outside float32's range. Rescale it, or take its logarithm"
     return None
@@ -129,17 +127,20 @@ def _mostly_beyond_float32(column: pa.Array) -> bool:
     return bool(2 * np.sum((sizes > _FLOAT32.max) | (sizes < _FLOAT32.tiny)) > len(sizes))
 
 
-def useless(name: str, learned: pa.Table | np.ndarray, examples: Examples) -> str | None:
-    """Why an inferred field has nothing to teach, from its keys' counts or its sampled numbers."""
+def useless_keys(counts: pa.Table, examples: Examples) -> str | None:
+    """Why an inferred field has nothing to teach, from the counts of its frequent values."""
+    if not len(counts):
+        return "it is a row id, or too rare: no value repeats often enough to be learned"
+    constant = counts["count"][:2].to_pylist() == [count_rows(examples, "train")]
+    return "it is constant" if constant else None
+
+
+def useless_numbers(name: str, sample: np.ndarray, examples: Examples) -> str | None:
+    """The same for a numeric field, from a sample of it."""
     profile, rows = examples.columns[name], count_rows(examples)
-    if not isinstance(learned, np.ndarray):
-        if not len(learned):
-            return "it is a row id, or too rare: no value repeats often enough to be learned"
-        constant = learned["count"][:2].to_pylist() == [count_rows(examples, "train")]
-        return "it is constant" if constant else None
     if profile.low == profile.high and profile.present == rows and not profile.words:
         return "it is constant"
     enough = 20 if (profile.high or 0) - (profile.low or 0) < 2 * rows else 2000
-    if not profile.fractional and len(np.unique(learned)) == len(learned) > enough:
+    if not profile.fractional and len(np.unique(sample)) == len(sample) > enough:
         return "it is a row id: a whole number that never repeats"
     return None

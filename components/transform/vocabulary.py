@@ -98,7 +98,7 @@ def knots(numbers: Numbers, buckets: int, clicks: float = math.inf) -> list[floa
     shares = [1 / (4 * buckets), 1 - 1 / (4 * buckets), 1 - 1 / (16 * buckets)]
     tails = np.quantile(finite, shares, method="lower")
     below_heavy = values[:-1][mass[1:] >= 2 * len(finite) / buckets]
-    found = [numbers.ends, tails, below_heavy, edges(finite, buckets)]
+    found = [numbers.ends, tails, below_heavy, np.array(edges(finite, buckets))]
     return np.unique(np.concatenate(found).astype(np.float32)).tolist()
 
 

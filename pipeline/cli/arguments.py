@@ -39,20 +39,40 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("--output", metavar="DIR", default="fscd-demo", help="default: fscd-demo")
 
     init = command("init", "write a config to edit")
-    init.add_argument("data", metavar="DATA", help="a file, folder or glob")
     init.add_argument(
-        "--label", metavar="COLUMN", required=True, help="says whether a row was clicked"
+        "data", metavar="DATA", nargs="?", help="the click log: a file, folder or glob"
+    )
+    init.add_argument(
+        "--label",
+        metavar="COLUMN",
+        action="append",
+        help="says whether a row was clicked; or COLUMN:grade, COLUMN:amount or 'COLUMN>=3'; "
+        "may be repeated",
+    )
+    init.add_argument(
+        "--candidates", metavar="LISTS", help="whole candidate lists, beside DATA or alone"
     )
     init.add_argument(
         "-o", dest="file", metavar="FILE", default="fscd.yaml", help="default: fscd.yaml"
     )
     init.add_argument("--force", action="store_true", help="replace FILE if it exists")
-    init.add_argument("--positive", help="the label of a click, where it is not 1, true or yes")
+    init.add_argument(
+        "--positive",
+        metavar="[LABEL=]VALUE",
+        action="append",
+        help="the label of a click, where it is not 1, true or yes; may be repeated",
+    )
     init.add_argument("--request", metavar="COLUMN", help="the request id, which tells user fields")
     init.add_argument("--item", metavar="COLUMN", help="the item id, which tells item fields")
     init.add_argument("--user", metavar="COLUMN", action="append", help="the user id, for GAUC")
     init.add_argument("--weight", metavar="COLUMN", help="how many impressions a row stands for")
     init.add_argument("--ranker-score", metavar="COLUMN", help="your ranker's logged score")
+    init.add_argument(
+        "--score",
+        metavar="NAME=COLUMN",
+        action="append",
+        help="another model's logged score, to compare with; may be repeated",
+    )
     init.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     _dialect_flags(init)
 

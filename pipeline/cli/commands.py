@@ -11,7 +11,7 @@ from fscd.components.io import store
 from fscd.components.release.overruling import Overrule
 from fscd.components.release.registry import Version
 from fscd.pipeline import api
-from fscd.pipeline.cli import console
+from fscd.pipeline.cli import console, data_flags
 from fscd.pipeline.loading import load_config, with_column_names
 from fscd.schemas.base import explain
 from fscd.schemas.cluster import Cluster
@@ -69,7 +69,7 @@ def init(arguments: Namespace) -> None:
     file = store.absolute(arguments.file)
     if store.exists(file) and not arguments.force:
         raise InputError(f"{arguments.file} exists. Give another name with -o, or add --force.")
-    data = _from_flags(Data, arguments, path=store.absolute(arguments.data))
+    data = _from_flags(Data, arguments, **data_flags.settings(arguments))
     from fscd.pipeline.cache.context import Context
 
     Context(Config(data=data), "").check()

@@ -39,17 +39,18 @@ def propose(
     ]
     sample = Sample(folder, examples, full)
     options, unread = [], []
-    for name in (name for name in full if unfit.is_time(name, sample)):
-        names = [name, data.label]
+    for name in (name for name in full if _dates_the_log(name, sample)):
+        names = [name, *data.labels]
         parts = [
             part for split in SPLITS for part in read_split(folder, split, names, _SAMPLE_ROWS)
         ]
-        values, clicked = (pa.concat_arrays([part[n] for part in parts]) for n in names)
+        values, *labels = (pa.concat_arrays([part[n] for part in parts]) for n in names)
         seconds, clock = _moments(values, date_format)
         known = np.isfinite(seconds)
+        outcomes = [own.to_numpy(zero_copy_only=False)[known] for own in labels]
         if known.mean() < 1 - _MAX_ODD_SHARE:
             unread += [name] if date_format or examples.columns[name].has_dates else []
-        elif starts := _starts(seconds[known], clicked.to_numpy()[known], clock):
+        elif starts := _starts(seconds[known], outcomes, clock):
             options.append(_Option(np.ptp(seconds[known]), name, starts, not known.all()))
 
     if not options:
@@ -64,10 +65,18 @@ def propose(
     # A date that says when the row happened spans less time than a birthday or an upload.
     _, name, (validation, test), is_odd = min(options)
     split = TimeSplit(column=name, validation_from=validation, test_from=test, format=date_format)
-    fault = _fault(examples, split, folder) if is_odd or not _is_even(examples, name) else None
+    # Lists beside a log may cover fewer days than it does.
+    is_safe = not is_odd and len(data.origins) == 1 and _is_even(examples, name)
+    fault = None if is_safe else _fault(examples, split, folder)
     return split, [
         f"{fault} Until then a run stops, unless you remove data.split."
     ] if fault else []
+
+
+def _dates_the_log(name: str, sample: Sample) -> bool:
+    """A time that only the lists have can't split the log beside them."""
+    column = sample.train[name]
+    return column.null_count < len(column) and unfit.is_time(name, sample)
 
 
 def _is_even(examples: Examples, name: str) -> bool:
@@ -103,7 +112,7 @@ def _fault(examples: Examples, split: TimeSplit, folder: str) -> str | None:
     return None
 
 
-def _starts(seconds: np.ndarray, clicked: np.ndarray, clock: times.Clock) -> list[str] | None:
+def _starts(seconds: np.ndarray, labels: list[np.ndarray], clock: times.Clock) -> list[str] | None:
     """The starts of the validation and test splits: whole days if there are enough of them."""
     days = seconds // clock.day * clock.day
     moments = days if len(np.unique(days)) >= _MIN_DAYS else np.floor(seconds)
@@ -112,9 +121,9 @@ def _starts(seconds: np.ndarray, clicked: np.ndarray, clock: times.Clock) -> lis
         return None
     validation = np.quantile(moments[moments < test], 8 / 9, method="lower")
     split = np.searchsorted([validation, test], moments, side="right")
-    has_both_classes = len(np.unique(2 * split + clicked)) == 6
-    return (
-        [clock.show(validation), clock.show(test)]
-        if has_both_classes and np.mean(split == 0) > 0.3
-        else None
+    masks = [split == index for index in range(len(SPLITS))]
+    varies = all(
+        len(np.unique(label[rows & ~np.isnan(label)])) > 1 for label in labels for rows in masks
     )
+    is_fit = varies and all(rows.any() for rows in masks) and masks[0].mean() > 0.3
+    return [clock.show(validation), clock.show(test)] if is_fit else None
