@@ -40,7 +40,7 @@ def planted_settings(folder, seed=0, rows=20_000, **more):
         "fields": PLANTED_FIELDS,
         "select": {"top_k": 4},
         "encoding": {"min_count": 3},
-        "model": {"width": 8, "hidden": [32]},
+        "model": {"width": 8, "hidden": [128, 64]},
         "baselines": {"ranker": False, "two_tower": False},
         "seed": seed,
     } | more

@@ -23,6 +23,7 @@ def settings_for(folder, **more):
     return {
         "data": data,
         "select": {"top_k": 3},
+        "model": {"width": 4, "hidden": [32, 16]},
         "baselines": {"ranker": False, "two_tower": False},
     } | more
 
@@ -138,9 +139,8 @@ def test_the_job_starts_from_the_live_weights(reviewed, launched, tmp_path):
         tmp_path / "daily",
     )
     old, new = (load_model(f"{run.saved_model}/{SOURCE}") for run in (reviewed, result))
-    rows = [
-        dict(zip(m.encoding.fields[0].keys, m.arrays()[0][2:], strict=False)) for m in (old, new)
-    ]
+    tables = [(m.encoding.fields[0].keys, m.arrays()["embedding/ad_id"][2:]) for m in (old, new)]
+    rows = [dict(zip(*table, strict=True)) for table in tables]
     assert old.encoding.fields[0].keys != new.encoding.fields[0].keys
     assert all(rows[1][key] == pytest.approx(row, abs=1e-5) for key, row in rows[0].items())
 

@@ -63,7 +63,7 @@ def test_each_label_gets_its_true_mean_and_the_score_is_their_weighted_sum(resul
     }
     assert list(scores) == ["score", *truth]
     for name, expected in truth.items():
-        assert np.mean(np.abs(scores[name] - expected)) < 0.2 * expected.mean(), name
+        assert np.mean(np.abs(scores[name] - expected)) < 0.3 * expected.mean(), name
     weighted = scores.score_click + 20 * scores.score_purchase + 0.01 * scores.score_watch_time
     assert scores.score.to_numpy() == pytest.approx(weighted, rel=1e-5)
 

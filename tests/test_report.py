@@ -174,7 +174,7 @@ def test_every_field_and_column_is_printed(browser, shop, tmp_path):
     page = rendered(browser, tmp_path, result.metrics, selection)
     printed = "".join(own.extract_text() for own in PdfReader(io.BytesIO(page.pdf())).pages)
     assert len(set(re.findall(r"field_(\d+)_", printed))) == 246 - 9
-    assert "probability" in printed.partition("All fields")[2]
+    assert "probability" in printed.rpartition("Reason")[2][:60]
 
 
 def test_names_stay_text_in_the_terminal(shop, capsys):

@@ -10,9 +10,12 @@ from sklearn.metrics import roc_auc_score
 
 from fscd.components.evaluation import predictions
 from fscd.components.io import store
+from fscd.components.selection.latency import Clock
 from fscd.components.selection.limits import Limits
 from fscd.components.selection.search import Search
+from fscd.components.selection.top_k import top_fields
 from fscd.schemas.artifacts import FieldStatistics, Gates, Rates, Statistics
+from fscd.schemas.config.learning import Architecture
 from fscd.schemas.cost import Costs
 from fscd.schemas.encoding import Encoded, Encoding
 from fscd.schemas.errors import InputError, RejectedError
@@ -50,20 +53,26 @@ def test_the_same_seed_gives_the_same_selection(planted, tmp_path):
     )
 
 
-def test_a_new_budget_retrains_nothing_and_the_search_beats_the_order(planted):
-    settings, output = planted
+def test_a_new_budget_retrains_nothing_and_the_search_beats_the_order(tmp_path):
+    """`dear` is the best field and fills the budget, but three cheap ones together do better."""
+    random = np.random.default_rng(0)
+    x = dict(zip(["dear", "a", "b", "c", "noise"], random.normal(size=(5, 20_000)), strict=True))
+    click = logs.clicks(random, 1.2 * x["dear"] + 0.9 * (x["a"] + x["b"] + x["c"]))
+    pq.write_table(pa.table(x | {"click": click}), tmp_path / "log.parquet")
+    settings, output = logs.planted_settings(tmp_path, rows=10), tmp_path / "out"
+    settings["data"]["path"] = str(tmp_path / "log.parquet")
+    settings["fields"] = {name: {"cost": 3 if name == "dear" else 1} for name in x}
+    settings["gate"] = {"method": "dropout"}  # It ignores costs, so it puts the best field first.
     before = support.steps(settings, output, "Trainer")["Trainer"].token
-    # 3.7 buys `dear` with one half of the pair, or else `cheap` and the whole pair.
-    settings = settings | {"select": {"budget": 3.7}}
+    settings["select"] = {"budget": 3}
     selection = select(settings, output)
     assert support.steps(settings, output, "Trainer")["Trainer"].token == before
-    assert (set(selection.selected), selection.method) == ({"cheap", "left", "right"}, "search")
-    assert selection.cost == pytest.approx(1.58 + 0.48 + 1.58, abs=1e-4)
-    assert next(field for field in selection.fields if field.name == "dear").verdict == "too dear"
+    assert (set(selection.selected), selection.cost) == ({"a", "b", "c"}, 3)
+    dear = next(field for field in selection.fields if field.name == "dear")
+    assert (dear.rank, dear.verdict, dear.limit) == (1, "too dear", "budget")
 
-    replayed = set(
-        select(settings | {"select": {"budget": 3.7, "method": "gates"}}, output).selected
-    )
+    replayed = set(select(settings | {"select": {"budget": 3, "method": "gates"}}, output).selected)
+    assert replayed == {"dear"}
     for swap in selection.swaps:
         replayed = replayed - set(swap.removed) | set(swap.added)
     assert replayed == set(selection.selected)
@@ -72,9 +81,10 @@ def test_a_new_budget_retrains_nothing_and_the_search_beats_the_order(planted):
     assert max(point.estimated_auc for point in selection.frontier) > chosen.estimated_auc + 0.04
 
 
-def test_a_top_k_with_room_to_spare_names_the_fields_that_only_fill_it(planted):
-    assert not select(*planted).notes
-    selection = select(planted[0] | {"select": {"top_k": 6}}, planted[1])
+def test_a_top_k_with_room_to_spare_is_only_filled_by_the_papers_method(planted):
+    searched = select(planted[0] | {"select": {"top_k": 6}}, planted[1])
+    assert (set(searched.selected), searched.notes) == (logs.PLANTED_TRUTH, [])
+    selection = select(planted[0] | {"select": {"top_k": 6, "method": "gates"}}, planted[1])
     [note] = selection.notes
     assert {name for name in selection.selected if repr(name) in note} == set(
         selection.selected
@@ -135,7 +145,12 @@ def test_user_fields_alone_give_way_to_one_that_orders_candidates(tmp_path):
         n: f | {"side": "item" if n.startswith("noise_") else "user"}
         for n, f in logs.PLANTED_FIELDS.items()
     }
-    selection = select(logs.planted_settings(tmp_path, rows=6000, fields=fields), tmp_path / "out")
+    selection = select(
+        logs.planted_settings(
+            tmp_path, rows=6000, fields=fields, select={"top_k": 4, "method": "gates"}
+        ),
+        tmp_path / "out",
+    )
     best_item = next(field.name for field in selection.fields if field.side == "item")
     assert selection.selected == [*(field.name for field in selection.fields[:3]), best_item]
     assert f"{best_item!r}, the best item or cross field, took the last place" in selection.notes[0]
@@ -174,13 +189,14 @@ def excess_over_the_best_set(seed):
     asked = Select(
         budget=random.uniform(4, 7), top_k=random.integers(2, 6), keep=["a"][: seed % 2], drop=["h"]
     )
-    limits = Limits(
-        asked,
-        costs,
+    encoding, statistics = (
         Encoding(fields=fields),
         Statistics(splits={}, fields=dict.fromkeys(names, unit)),
     )
-    found = Search(Coverage(), limits, names[:-1]).improve(frozenset(limits.fill(names)[0]))[-1]
+    limits = Limits(asked, costs, encoding, statistics, Clock(costs, encoding, []), Architecture())
+    found = Search(Coverage(), limits, names[:-1]).improve(frozenset(top_fields(names, limits)[0]))[
+        -1
+    ]
 
     subsets = (
         set(s)
@@ -274,6 +290,7 @@ def test_a_model_that_learned_nothing_is_rejected(tmp_path):
         support.run(logs.planted_settings(tmp_path, rows=3000, fields=fields), tmp_path / "out")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["fscd-work", "rejected"]
     assert sorted(path.name for path in (tmp_path / "out").glob("rejected/*/*")) == [
+        "look_ups.csv",
         "metrics.json",
         "model",
         "report.html",

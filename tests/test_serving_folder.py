@@ -1,6 +1,5 @@
 """A serving folder is shared with others, and a model's folder may come from anyone."""
 
-import json
 import os
 import shutil
 from pathlib import Path
@@ -159,19 +158,15 @@ def build():
 """
 
 
-def test_only_code_that_the_user_names_is_run(model, shop, tmp_path):
+def test_only_code_that_the_user_names_is_run(tmp_path):
     for name in ("theirs", "mine"):
         (tmp_path / f"{name}.py").write_text(NETWORK)
-    spec = tmp_path / "srv/pre_ranker/1/assets.extra/fscd/model.json"
-    architecture = json.loads(spec.read_text())["architecture"]
-    support.edit_json(spec, architecture=architecture | {"network": f"{tmp_path}/theirs.py:build"})
-    daily = logs.shop_settings(
-        tmp_path,
-        select={"from": f"{shop.output}/selection.json"},
-        fine_tune={"from_live": True},
-        serving={"path": str(tmp_path / "srv")},
-    )
-    support.steps(daily, tmp_path / "out", "FineTuner")
+    settings = logs.shop_settings(tmp_path, baselines={"ranker": False, "two_tower": False})
+    settings["serving"] = {"path": str(tmp_path / "srv")}
+    support.run(settings | {"model": {"network": f"{tmp_path}/theirs.py:build"}}, tmp_path / "a")
+    (tmp_path / "theirs.ran").unlink()
+    daily = {"select": {"from": f"{tmp_path}/a/selection.json"}, "fine_tune": {"from_live": True}}
+    support.steps(settings | daily, tmp_path / "b", "FineTuner")
     refresh = ["refresh", tmp_path / "srv", tmp_path / "items.parquet"]
     assert "--network" in support.command(*refresh, status=2)
     support.command(*refresh, "--network", f"{tmp_path}/mine.py:build")

@@ -4,65 +4,84 @@ The search's best set owes its last digits to the seed. So fields that add nothi
 broken by an order that no seed affects, and the live fields stay unless they clearly lose.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from fscd.components.selection.estimates import Estimates
 from fscd.components.selection.search import FieldSet, Search
+from fscd.components.selection.worth import Effects, Worth
 
-_TIE = 0.002
-"""Sets tie if they differ by under this share of the loss that the best one saves."""
-_CLEAR_WIN, _SIGMAS = 0.01, 2
-"""To replace the live fields takes this share, and this many standard errors on top."""
-_MOST_OF_THE_LOSS = 0.05
+# These are shares of the loss that the best set saves.
+_NOTHING, _TIE, _CLEAR_WIN = 0.0005, 0.002, 0.01
+_SIGMAS = 2
+_MOST_SAVED = 5
+"""Of a ranker's order nearly all can be learned. Then this many times what is left is the scale."""
+_LIKENESS = 0.8
 
 
 class Choice:
-    """Holds the best set that the search has seen, against which all others are judged."""
+    """Judges sets beside the best one that the search has seen.
 
-    def __init__(self, search: Search, estimates: Estimates) -> None:
+    Args:
+        search: It has been run.
+        estimates: Its estimator.
+        preferred: The candidates, in the order that breaks ties.
+        closed: The fields whose gates closed. They stay only if they help beyond chance.
+    """
+
+    def __init__(
+        self,
+        search: Search,
+        estimates: Estimates,
+        preferred: Sequence[str],
+        closed: Collection[str],
+    ) -> None:
         self.search, self.estimates, self.limits = search, estimates, search.limits
-        self.best = min(filter(self.limits.allows, search.losses), key=search.loss)
-        least = search.loss(self.best)
-        # Of a ranker's order nearly all can be learned, and then what is left is the scale.
-        self._saved = min(
-            max(0, search.loss(frozenset()) - least), least * _MOST_OF_THE_LOSS / _CLEAR_WIN
-        )
-        self._tied = least + _TIE * self._saved
+        self._preferred, self._closed = preferred, closed
+        self._best = min(filter(self.limits.allows, search.losses), key=search.loss)
+        least = search.loss(self._best)
+        self._saved = min(max(0, search.loss(frozenset()) - least), _MOST_SAVED * least)
 
-    def ties(self, names: FieldSet) -> bool:
-        return self.limits.allows(names) and self.search.loss(names) <= self._tied
+    def counts(self, name: str, worth: Worth) -> bool:
+        chance = _SIGMAS * worth.error if name in self._closed else 0
+        return worth.saved > max(_NOTHING * self._saved, chance)
 
     def is_clearly_worse(self, names: FieldSet, than: FieldSet) -> bool:
-        if self.search.loss(names) - self.search.loss(than) <= _CLEAR_WIN * self._saved:
-            return False
-        gap = self.estimates.estimate(names) - self.estimates.estimate(than)
-        return gap.value > _CLEAR_WIN * self._saved + _SIGMAS * gap.error
+        self.estimates.anchor(than)
+        one, other = (self.estimates.outputs_and_loss(own)[1] for own in (names, than))
+        return (one - other).value > _CLEAR_WIN * self._saved + _SIGMAS * (one - other).error
 
-    def settle(self, preferred: Sequence[str]) -> FieldSet:
-        """The cheapest tied set, with each field swapped for the most `preferred` one that ties."""
-        search = self.search
-        names = min(
-            filter(self.ties, list(search.losses)),
-            key=lambda s: (search.spending(s), search.loss(s)),
-        )
-        while cheaper := [names - {n} for n in search.weakest(names) if self.ties(names - {n})]:
-            names = cheaper[0]
-        for place in reversed(range(len(preferred))):
-            if preferred[place] in names:
-                rest = names - {preferred[place]}
-                self.estimates.anchor(rest)
-                swaps = (rest | {other} for other in preferred[:place] if other not in names)
-                names = next(filter(self.ties, swaps), names)
+    def settle(self) -> FieldSet:
+        names = self._pruned(self._best)
+        if idle := self._best - names:  # Their room may buy a field that does count.
+            names = self._pruned(min(self.search.refill(names, idle), key=self.search.loss))
+        most = self.search.loss(names) + _TIE * self._saved
+        for place, name in reversed(list(enumerate(self._preferred))):
+            if name in names:
+                self.estimates.anchor(names - {name})
+                swaps = (
+                    names ^ {name, other} for other in self._preferred[:place] if other not in names
+                )
+                tied = (s for s in swaps if self.limits.allows(s) and self.search.loss(s) <= most)
+                names = next(tied, names)
         return names
 
-    def stand_ins(self, names: FieldSet, name: str) -> list[str] | None:
-        """The fields that could take one's place. None if it could go with nothing in its place."""
+    def _pruned(self, names: FieldSet) -> FieldSet:
+        while True:
+            effects = Effects(self.estimates, names)
+            free = (
+                n
+                for n in reversed(self._preferred)
+                if n in names and self.limits.allows(names - {n})
+            )
+            idle = next((name for name in free if not self.counts(name, effects.worth(name))), None)
+            if idle is None:
+                return names
+            names -= {idle}
+
+    def stand_ins(self, effects: Effects, names: FieldSet, name: str) -> list[str]:
+        """The fields that do what a kept one does, and bring back most of its gain in its place."""
         rest, loss = names - {name}, self.search.loss
         self.estimates.anchor(rest)
-        worth = loss(rest) - loss(names)
-        if worth <= _TIE * self._saved:
-            return None
-        # A stand-in must bring back most of what was lost, and leave no clear gap.
-        others = [other for other in self.search.candidates if other not in names]
-        close = [other for other in others if loss(rest | {other}) - loss(names) <= worth / 4]
-        return [other for other in close if not self.is_clearly_worse(rest | {other}, names)]
+        halfway = (loss(rest) + loss(names)) / 2
+        others = [n for n in self._preferred if n not in names and loss(rest | {n}) < halfway]
+        return effects.stand_ins(name, others, _LIKENESS)

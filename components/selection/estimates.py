@@ -102,12 +102,10 @@ class Estimates:
     def loss(self, names: FieldSet) -> float:
         return float(self._scorer(names)[1].sum(dtype=np.float64)) / self._total
 
-    def estimate(self, names: FieldSet) -> Estimate:
-        """The loss, with what is needed to tell a difference from chance."""
-        rows = self.rows
-        return Estimate.of_mean(
-            self._scorer(names)[1] / rows.weight, rows.weight.astype(float), rows.request
-        )
+    def outputs_and_loss(self, names: FieldSet) -> tuple[np.ndarray, Estimate]:
+        """Here the loss comes with what is needed to tell a difference from chance."""
+        (outputs, losses), weight = self._scorer(names), self.rows.weight.astype(float)
+        return outputs, Estimate.of_mean(losses / weight, weight, self.rows.request)
 
     def figures(self, names: FieldSet) -> dict[str, float]:
         """Recall if the rows are lists, or else the main label's AUC."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from fscd.components.selection.choice import Choice
 from fscd.components.selection.search import FieldSet
+from fscd.components.selection.worth import Effects
 from fscd.schemas.errors import listing
 
 NOTABLE = 1e-3
@@ -25,16 +26,15 @@ class Reasons:
         residual: Mapping[str, tuple[float, bool]],
     ) -> None:
         self._choice, self._chosen, self._alone, self._residual = choice, chosen, alone, residual
-        self._stand_ins = {name: choice.stand_ins(chosen, name) for name in sorted(chosen)}
-        choice.estimates.anchor(chosen)
-        self._loss = choice.estimates.estimate(chosen)
+        self._effects = Effects(choice.estimates, chosen)
+        self._stand_ins = {n: choice.stand_ins(self._effects, chosen, n) for n in sorted(chosen)}
+        self._loss = self._effects.loss
 
     def _gain(self, name: str) -> tuple[float | None, bool]:
         """The share of the loss that a field saves, and whether that is notable and no chance."""
         if name in self._choice.search.candidates:
-            gap = self._choice.estimates.estimate(self._chosen ^ {name}) - self._loss
-            saved = gap.value if name in self._chosen else -gap.value
-            is_real = saved > _SIGMAS * gap.error
+            saved, error, _ = self._effects.worth(name)
+            is_real = saved > _SIGMAS * error
         elif name in self._residual:
             saved, is_real = self._residual[name]
         else:
@@ -46,13 +46,14 @@ class Reasons:
         """The keys of a `Ranked` that give the verdict."""
         limits, (gain, is_notable) = self._choice.limits, self._gain(name)
         if name in self._chosen:
-            others = self._stand_ins[name]
+            counts = self._choice.counts(name, self._effects.worth(name))
+            others = self._stand_ins[name] if counts else None
             verdict = "forced in" if name in limits.keep else "kept"
             reason = "in select.keep" if name in limits.keep else _kept(others)
             found = {"verdict": verdict, "reason": reason, "firm": others == []}
             return found | {"gain": gain, "stand_ins": others or []}
         limit = limits.broken_by(self._chosen | {name})
-        replaces = [kept for kept, others in self._stand_ins.items() if name in (others or [])]
+        replaces = [kept for kept, others in self._stand_ins.items() if name in others]
         alone, tells = self._alone.get(name, (0.0, False))
         if name in limits.drop:
             verdict, reason = "forced out", "in select.drop"

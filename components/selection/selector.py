@@ -60,16 +60,13 @@ def run(
     if method == "search":
         path = search.improve(path[0])
     frontier.explore(search, path[-1])
-    choice, notes = Choice(search, estimates), []
+    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
+    closed = [name for name in order if probability[name] < _SHUT]
+    # Signal for its cost is the same under any seed, so it breaks ties.
+    preferred = sorted(candidates, key=lambda n: (-signal[n] / max(costs.of([n]), 1e-9), n))
+    choice, notes = Choice(search, estimates, preferred, closed), []
     if method == "search":
-        # Signal for its cost is the same under any seed, so it breaks ties.
-        path.append(
-            choice.settle(
-                sorted(
-                    candidates, key=lambda n: (-round(signal[n] / max(costs.of([n]), 1e-9), 12), n)
-                )
-            )
-        )
+        path.append(choice.settle())
         if live and live != path[-1] and not choice.is_clearly_worse(live, path[-1]):
             path.append(live)
             notes.append("The live model's fields stay, since no other list does clearly better.")
@@ -79,7 +76,6 @@ def run(
         return sorted(names, key=lambda name: (name == let_in, order.index(name)))
 
     reasons = Reasons(choice, chosen, alone, residuals.gains(estimates.outputs(chosen)))
-    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
     fields = {field.name: dict(field.bare()) for field in encoding.fields}
     ranked = [
         Ranked(
@@ -110,7 +106,7 @@ def run(
     ]
     if method == "gates":
         free = chosen - {let_in, *limits.keep}
-        notes += _gate_notes(let_in, [n for n in order if n in free and probability[n] < _SHUT])
+        notes += _gate_notes(let_in, [name for name in closed if name in free])
     if costs.basis == "assumed":
         notes.append("Costs are assumed, since no field declares a side or a cost.")
     selection = Selection(

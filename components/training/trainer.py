@@ -40,8 +40,9 @@ def run(
         model = Model(
             encoding, ModelSpec(architecture=architecture.settled(), goal=goal), seed, gate
         )
-        course.start(model)
         lessons = course.held_out(model, gating.holdout)
+        model.embedder.zero_all_keys_but(lessons[0].feed.part(0))
+        course.start(model)
         history = course.fit(model, FileCheckpoints("gated", site, out), lessons, gating)
     weights.save(weights.weights_of(model), out)
     gates = Gates(

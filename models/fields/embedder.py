@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from fscd.models.batch import Batch
+from fscd.models.batch import Bags, Batch
 from fscd.models.fields.block import Block, Columns, Setup, Source, Term
 from fscd.models.fields.categorical import Categorical
 from fscd.models.fields.multi import Multi
@@ -121,6 +121,20 @@ class Embedder(tf.Module):
             }
 
         return batch._replace(per_request=narrow(batch.per_request), per_row=narrow(batch.per_row))
+
+    def zero_all_keys_but(self, batch: Batch) -> None:
+        """A key that is never trained keeps its random start, which could pass for a signal."""
+        used: dict[int, list[np.ndarray]] = {}
+        for number, block in enumerate(self.blocks):
+            if block.fields[0].has_keys:
+                ids = self.columns(batch, number)["ids"]
+                used.setdefault(block.width, []).append(
+                    np.ravel(ids.values if isinstance(ids, Bags) else ids)
+                )
+        for width, ids in used.items():
+            table = self.tables.by_width[str(width)]
+            is_used = np.bincount(np.concatenate(ids), minlength=table.shape[0]) > 0
+            table.assign(table.numpy() * is_used[:, None])
 
     def arrays(self) -> dict[str, np.ndarray]:
         dense = {name: own for block in self.blocks for name, own in block.arrays().items()}

@@ -73,7 +73,7 @@ class Objective:
         if not (self.goal.by_request and (self.selecting or kind.target.kind == "grade")):
             return loss
         # A request of one row has no order, so there the label's own loss is all there is.
-        ordered = (1 - _BETWEEN_REQUESTS) * (1 - 1 / tf.maximum(grid.sum(present), 1))
+        ordered = (1 - _BETWEEN_REQUESTS) * tf.cast(grid.sum(present) > 1, tf.float32)
         unit = kind.target.unit
         within = order.within_request(label / unit, kind.mean(logit) / unit, present, grid)
         return (1 - ordered) * loss + ordered * within

@@ -167,9 +167,9 @@ class Context:
         if not live or self.frozen:
             return []
         record = live.metrics()
-        is_this_run = (record.lineage.data, record.settings) == (
-            self.data_fingerprint,
-            self.recorded_settings,
+        before = record.settings | {"serving": self.recorded_settings["serving"]}
+        is_this_run = (
+            before == self.recorded_settings and record.lineage.data == self.data_fingerprint
         )
         return record.lineage.incumbent if is_this_run else sorted(record.data.rates)
 

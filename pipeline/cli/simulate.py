@@ -152,5 +152,7 @@ def write(simulated: Funnel, folder: str) -> str:
     # The user may have edited the config, and an earlier release's is for another log.
     config, sizes = f"{folder}/config.yaml", simulated.candidates
     if not store.exists(config) or b"candidates" not in store.read(config):
-        store.write(config, _CONFIG.format(candidates=sizes, passed=sizes // 10, shown=SHOWN))
+        store.write(
+            config, _CONFIG.format(candidates=sizes, passed=max(SHOWN, sizes // 10), shown=SHOWN)
+        )
     return config

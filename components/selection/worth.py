@@ -1,0 +1,66 @@
+"""What one field adds to some others, beyond what those could make up for.
+
+The subset network never learns to lean fully on one of two like fields, so it overrates the pair.
+A field's effect is therefore regressed on the others' effects, and only what is left counts.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fscd.components.selection.estimates import Estimates
+from fscd.components.selection.search import FieldSet
+
+
+class Worth(NamedTuple):
+    saved: float
+    """The loss that the field saves."""
+    error: float
+    effect: np.ndarray
+    """What it adds to each row's logits, scaled to length 1."""
+
+
+class Effects:
+    """The effects of a set's fields, against which any field can be weighed."""
+
+    def __init__(self, estimates: Estimates, names: FieldSet) -> None:
+        self._estimates, self._names = estimates, names
+        estimates.anchor(names)
+        self._outputs, self.loss = estimates.outputs_and_loss(names)
+        self._own = {name: self._apparent(name) for name in sorted(names)}
+        self._basis = np.array([own.effect for own in self._own.values()])
+        self._inverse = np.linalg.inv(self._basis @ self._basis.T + 1e-4 * np.eye(len(names)))
+
+    def _apparent(self, name: str) -> Worth:
+        self._estimates.anchor(self._names)
+        outputs, loss = self._estimates.outputs_and_loss(self._names ^ {name})
+        gap, sign = loss - self.loss, 1 if name in self._names else -1
+        return Worth(sign * gap.value, gap.error, self.direction(sign * (self._outputs - outputs)))
+
+    def direction(self, change: np.ndarray) -> np.ndarray:
+        """A change of the logits, without the shifts that the loss ignores."""
+        rows, by_list = self._estimates.rows, self._estimates.objective.goal.passed
+        group = rows.request if by_list else np.zeros(rows.size, int)
+        means = [np.bincount(group, own) / np.bincount(group) for own in change.T]
+        flat = (change - np.transpose(means)[group]).ravel()
+        return flat / (np.linalg.norm(flat) or 1)
+
+    def worth(self, name: str) -> Worth:
+        if name in self._own:
+            own, place = self._own[name], list(self._own).index(name)
+            unexplained = min(1, 1 / self._inverse[place, place])
+        else:
+            own = self._apparent(name)
+            overlap = self._basis @ own.effect
+            unexplained = max(0, 1 - overlap @ self._inverse @ overlap)
+        return Worth(own.saved * unexplained, own.error * np.sqrt(unexplained), own.effect)
+
+    def stand_ins(self, name: str, others: Sequence[str], likeness: float) -> list[str]:
+        """The others that, in a field's place, do much the same to the logits."""
+        rest = self._names - {name}
+        self._estimates.anchor(rest)
+        without = self._estimates.outputs(rest)
+        changes = (self._estimates.outputs(rest | {other}) - without for other in others)
+        alike = (self.direction(change) @ self._own[name].effect >= likeness for change in changes)
+        return [other for other, is_alike in zip(others, alike, strict=True) if is_alike]
