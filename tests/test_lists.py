@@ -31,8 +31,8 @@ def funnel(tmp_path_factory):
     settings["data"]["scores"] = {"two_tower": "old"}
     return settings | {
         "funnel": {"candidates": 80, "passed": 16, "shown": 10},
-        "select": {"top_k": 9},
-        "model": {"width": 4, "hidden": [32, 16]},
+        "select": {"top_k": 10},
+        "model": {"width": 8, "hidden": [128]},
         "serving": {"beat": "two_tower"},
     }
 
@@ -51,7 +51,7 @@ def quick(funnel, **data):
 
 
 def test_lists_keep_the_fields_that_rule_candidates_out_and_clicks_dont(funnel, result, tmp_path):
-    assert RULES_OUT <= set(result.selected) <= set(simulate.SIGNAL)
+    assert set(result.selected) == set(simulate.SIGNAL)
     jobs = support.steps(quick(funnel) | {"train": {"objective": "labels"}}, tmp_path, "Evaluator")
     on_clicks = json.loads(store.read(f"{jobs['Evaluator'].out}/evaluation.json"))["recall"][
         "value"

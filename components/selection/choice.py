@@ -15,7 +15,8 @@ _NOTHING, _TIE, _CLEAR_WIN = 0.0005, 0.002, 0.01
 _SIGMAS = 2
 _MOST_SAVED = 5
 """Of a ranker's order nearly all can be learned. Then this many times what is left is the scale."""
-_LIKENESS = 0.8
+_LIKENESS, _TWINS = 0.8, 0.95
+"""Correlations of two fields' effects."""
 
 
 class Choice:
@@ -43,12 +44,17 @@ class Choice:
 
     def counts(self, name: str, worth: Worth) -> bool:
         chance = _SIGMAS * worth.error if name in self._closed else 0
-        return worth.saved > max(_NOTHING * self._saved, chance)
+        return worth.saved > max(_NOTHING * min(self._saved, self.search.loss(self._best)), chance)
 
-    def is_clearly_worse(self, names: FieldSet, than: FieldSet) -> bool:
-        self.estimates.anchor(than)
-        one, other = (self.estimates.outputs_and_loss(own)[1] for own in (names, than))
-        return (one - other).value > _CLEAR_WIN * self._saved + _SIGMAS * (one - other).error
+    def stays(self, live: FieldSet, chosen: FieldSet) -> bool:
+        """Whether the live fields do about as well. One with a twin among the chosen is as good."""
+        effects, alike = Effects(self.estimates, chosen), live
+        for name in sorted(chosen - live):
+            twins = effects.stand_ins(name, sorted(alike - chosen), _TWINS)
+            alike = alike ^ {name, twins[0]} if twins else alike
+        self.estimates.anchor(chosen)
+        gap = self.estimates.outputs_and_loss(alike)[1] - effects.loss
+        return gap.value <= _CLEAR_WIN * self._saved + _SIGMAS * gap.error
 
     def settle(self) -> FieldSet:
         names = self._pruned(self._best)

@@ -51,9 +51,10 @@ def run(
     residuals = Residuals(prepared, prepared.statistics.goal(training, funnel).for_selection())
     alone = residuals.gains()
     signal = {name: max(0.0, alone.get(name, (1.0,))[0]) for name in order}
-    candidates = shortlist(order, signal, limits, [*by_gates, *sorted(live - set(by_gates))])
+    favoured = [*by_gates, *sorted(live - set(by_gates))]
+    candidates = shortlist(order, signal, limits, favoured)
     estimates = Estimates(
-        prepared, candidates, by_gates, limits, architecture, training, funnel, seed
+        prepared, candidates, favoured, limits, architecture, training, funnel, seed
     )
     search, path = Search(estimates, limits, candidates), [frozenset(by_gates)]
     progress.say("searching" if method == "search" else "tracing the frontier")
@@ -67,7 +68,7 @@ def run(
     choice, notes = Choice(search, estimates, preferred, closed), []
     if method == "search":
         path.append(choice.settle())
-        if live and live != path[-1] and not choice.is_clearly_worse(live, path[-1]):
+        if live and live != path[-1] and choice.stays(live, path[-1]):
             path.append(live)
             notes.append("The live model's fields stay, since no other list does clearly better.")
     chosen = path[-1]

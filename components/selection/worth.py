@@ -12,6 +12,8 @@ import numpy as np
 from fscd.components.selection.estimates import Estimates
 from fscd.components.selection.search import FieldSet
 
+_RELATED = 0.3
+
 
 class Worth(NamedTuple):
     saved: float
@@ -29,8 +31,7 @@ class Effects:
         estimates.anchor(names)
         self._outputs, self.loss = estimates.outputs_and_loss(names)
         self._own = {name: self._apparent(name) for name in sorted(names)}
-        self._basis = np.array([own.effect for own in self._own.values()])
-        self._inverse = np.linalg.inv(self._basis @ self._basis.T + 1e-4 * np.eye(len(names)))
+        self._worths: dict[str, Worth] = {}
 
     def _apparent(self, name: str) -> Worth:
         self._estimates.anchor(self._names)
@@ -44,17 +45,31 @@ class Effects:
         group = rows.request if by_list else np.zeros(rows.size, int)
         means = [np.bincount(group, own) / np.bincount(group) for own in change.T]
         flat = (change - np.transpose(means)[group]).ravel()
-        return flat / (np.linalg.norm(flat) or 1)
+        return (flat / (np.linalg.norm(flat) or 1)).astype(np.float32)
 
     def worth(self, name: str) -> Worth:
-        if name in self._own:
-            own, place = self._own[name], list(self._own).index(name)
-            unexplained = min(1, 1 / self._inverse[place, place])
-        else:
-            own = self._apparent(name)
-            overlap = self._basis @ own.effect
-            unexplained = max(0, 1 - overlap @ self._inverse @ overlap)
-        return Worth(own.saved * unexplained, own.error * np.sqrt(unexplained), own.effect)
+        if name not in self._worths:
+            own = self._own.get(name) or self._apparent(name)
+            basis = np.array(self._others(name, own.effect)).reshape(-1, len(own.effect))
+            overlap, gram = basis @ own.effect, basis @ basis.T + 1e-4 * np.eye(len(basis))
+            left = max(0, 1 - overlap @ np.linalg.solve(gram, overlap))
+            self._worths[name] = Worth(own.saved * left, own.error * np.sqrt(left), own.effect)
+        return self._worths[name]
+
+    def _others(self, name: str, effect: np.ndarray) -> list[np.ndarray]:
+        """The other fields' effects once a field is gone.
+
+        Two fields that only matter together also have one effect, but each loses it with the other.
+        """
+        others = {other: own.effect for other, own in self._own.items() if other != name}
+        close = [other for other, own in others.items() if own @ effect > _RELATED]
+        if close and name in self._names:
+            rest = self._names - {name}
+            self._estimates.anchor(rest)
+            without = self._estimates.outputs(rest)
+            for other in close:
+                others[other] = self.direction(without - self._estimates.outputs(rest - {other}))
+        return list(others.values())
 
     def stand_ins(self, name: str, others: Sequence[str], likeness: float) -> list[str]:
         """The others that, in a field's place, do much the same to the logits."""

@@ -16,7 +16,13 @@ _FAMILIES = ("array", "bitwise", "linalg", "math", "nn", "ragged_array", "ragged
 _SCORING = {
     *(name for family in _FAMILIES for name in vars(getattr(ops, f"gen_{family}_ops"))),
     *("NoOp", "Assert", "If", "StatelessIf", "While", "StatelessWhile"),
-    *("PartitionedCall", "StatefulPartitionedCall", "ParseExampleV2", "SparseToDense"),
+    *(
+        "PartitionedCall",
+        "StatefulPartitionedCall",
+        "ParseExampleV2",
+        "SparseToDense",
+        "StringToNumber",
+    ),
     *("VarHandleOp", "ReadVariableOp", "AssignVariableOp", "DisableCopyOnRead", "ResourceGather"),
     *("HashTableV2", "LookupTableFindV2", "LookupTableImportV2"),
     *(name for name in vars(ops.gen_list_ops) if "TensorList" in name),

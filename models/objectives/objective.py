@@ -60,7 +60,7 @@ class Objective:
     def _order_loss(self, head: str, logit: tf.Tensor, batch: Batch, grid: Grid) -> tf.Tensor:
         assert self.goal.passed
         score, rank = batch.labels[ORDER], batch.labels[RANK]
-        loss = order.imitation(logit, score, rank, grid, self.goal.passed)
+        loss = order.imitation(logit, score, rank, grid, self.goal.passed, self.selecting)
         return loss if self.selecting else loss + _LEVEL * tf.square(logit - score) / 2
 
     def _label_loss(self, head: str, logit: tf.Tensor, batch: Batch, grid: Grid) -> tf.Tensor:
