@@ -12,13 +12,23 @@ from hypothesis import strategies as st
 
 from fscd.components.io import shuffle, store
 from fscd.components.io.normal import normalize
-from fscd.components.io.wire import to_tensor, to_wire
+from fscd.components.io.wire import keys_in, to_tensor, to_wire
 from fscd.components.transform import encoder, transform, vocabulary
-from fscd.models.fields.encoder import Encoder
+from fscd.models.fields import multi, numeric, sequence
+from fscd.models.fields.keys import Keys
 from fscd.schemas.artifacts import Statistics
 from fscd.schemas.config.data import Dialect
 from fscd.schemas.config.learning import Vocabulary
-from fscd.schemas.encoding import FIRST, MISSING, UNSEEN, Encoded, Encoding
+from fscd.schemas.encoding import (
+    FIRST,
+    MISSING,
+    UNSEEN,
+    Encoded,
+    Encoding,
+    candidate_column,
+    match_column,
+    weights_column,
+)
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Declared
 from tests import logs, support
@@ -37,6 +47,16 @@ def in_training(values, field):
     return to_wire(column, field)
 
 
+def with_keys(field, trained, min_count=1):
+    counts = vocabulary.count([keys_in(trained, field)])
+    frequent = vocabulary.frequent(counts, Vocabulary(min_count=min_count))
+    return field.but(keys=frequent["value"].to_pylist())
+
+
+def as_lists(bags):
+    return [own.tolist() for own in np.split(bags.values.numpy(), np.cumsum(bags.sizes)[:-1])]
+
+
 @settings(max_examples=150)
 @given(st.data())
 def test_training_and_serving_give_a_value_the_same_id(data):
@@ -50,21 +70,23 @@ def test_training_and_serving_give_a_value_the_same_id(data):
     field = field.but(cleaned=True, zero_fractions=data.draw(st.booleans()))
     trained = in_training(seen, field)
     if kind == "numeric":
-        field = field.but(edges=vocabulary.edges(vocabulary.sample(trained, 1), buckets=4))
+        knots = vocabulary.knots(vocabulary.Numbers.of(trained, 1), buckets=4)
+        field = field.but(edges=knots, interpolated=data.draw(st.booleans()))
         edges = np.float32(field.edges)
         near = [edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)]
         others += np.concatenate(near).tolist() if wire == "float" else []
     else:
-        counts = vocabulary.frequent(vocabulary.count([trained]), Vocabulary(min_count=1))
-        field = field.but(keys=counts["value"].to_pylist())
+        field = with_keys(field, trained)
     field = Encoded.model_validate_json(field.model_dump_json())
 
     raw = [*seen, *others]
     sent = tf.constant(to_tensor(pa.array(raw, WIRES[wire][1]), field))
-    assert (
-        Encoder(field)(sent).numpy().tolist()
-        == encoder.Encoder(field)(in_training(raw, field)).to_pylist()
-    )
+    if kind == "numeric":
+        served = numeric._Encoder([field])({"f": sent})["positions"][:, 0]
+    else:
+        served = Keys(field)(sent)
+    expected = encoder.Encoder(field)(in_training(raw, field)).to_pylist()
+    assert served.numpy().tolist() == pytest.approx(expected, abs=1e-5)
 
 
 @settings(max_examples=200)
@@ -86,12 +108,50 @@ def test_training_and_serving_cut_a_list_into_the_same_ids(data):
     raw = data.draw(st.lists(st.lists(text, max_size=3), min_size=1, max_size=8))
     lists = pa.array(raw, pa.list_(pa.string()))
     trained = to_wire(normalize(lists, Dialect(), delimited=False), field)
-    counts = vocabulary.frequent(vocabulary.count([trained]), Vocabulary(min_count=1))
-    field = field.but(keys=counts["value"].to_pylist())
+    field = with_keys(field, trained)
 
-    served = Encoder(field)(tf.constant(to_tensor(lists, field))).numpy()
-    bags = [row[row != MISSING].tolist() or [MISSING] for row in served]
-    assert bags == encoder.Encoder(field)(trained).to_pylist()
+    expected = encoder.Encoder(field).columns({"f": trained})
+    served = multi._Encoder([Keys(field)])({"f": tf.constant(to_tensor(lists, field))})
+    assert as_lists(served["ids"]) == expected["f"].to_pylist()
+    if field.weighted:
+        assert as_lists(served["weights"]) == expected[weights_column("f")].to_pylist()
+
+
+def test_weights_survive_on_the_way_to_a_signature():
+    field = Encoded(name="f", kind="multi", wire="bytes", delimiter="|", weighted=True)
+    field = field.but(keys=["a", "x:1"], cleaned=True)
+    sent = to_tensor(to_wire(pa.array(["a=0.5|NULL:3|x:1:2", None, "a"]), field), field)
+    served = multi._Encoder([Keys(field)])({"f": tf.constant(sent)})
+    assert as_lists(served["ids"]) == [[2, 3], [MISSING], [2]]
+    assert as_lists(served["weights"]) == [[0.5, 2], [1], [1]]
+
+
+@settings(max_examples=100)
+@given(st.data())
+def test_training_and_serving_cut_and_match_a_sequence_alike(data):
+    wire = data.draw(st.sampled_from(list(WIRES)))
+    values = st.sampled_from(data.draw(st.lists(WIRES[wire][0], min_size=1, max_size=5)))
+    rows = st.tuples(st.lists(values, max_size=6), values | st.none())
+    histories, own = zip(*data.draw(st.lists(rows, min_size=1, max_size=8)), strict=True)
+    column = Encoded(name="id", kind="categorical", wire=wire, cleaned=True)
+    field = with_keys(column, in_training(own, column), min_count=2).but(
+        name="f",
+        kind="sequence",
+        keys_of="id",
+        candidate=column.bare(),
+        length=data.draw(st.integers(1, 4)),
+        delimiter=data.draw(st.sampled_from([None, "|"])),
+        missing=data.draw(st.sampled_from([[], ["-1", "?"]])),
+    )
+    lists = pa.array(histories, pa.list_(WIRES[wire][1]))
+    wired = to_wire(normalize(lists, Dialect(), delimited=False), field)
+    expected = encoder.Encoder(field).columns({"f": wired, "id": in_training(own, column)})
+
+    sent = {"f": to_tensor(lists, field), "id": to_tensor(pa.array(own, WIRES[wire][1]), column)}
+    served = sequence._Encoder(field, 0)({name: tf.constant(raw) for name, raw in sent.items()})
+    assert as_lists(served["ids"]) == expected["f"].to_pylist()
+    assert served["candidate"].numpy().tolist() == expected[candidate_column("f")].to_pylist()
+    assert served["match"].numpy().tolist() == expected[match_column("f")].to_pylist()
 
 
 def test_every_signature_trims_splits_and_knows_null_markers(tmp_path):
@@ -147,9 +207,22 @@ def edges_of(values, *limits):
 
 def test_edges_are_quantiles_and_a_common_value_gets_its_own_bucket():
     assert edges_of(np.arange(100.0), 4) == [25, 50, 75]
-    assert edges_of(np.arange(100.0), 32, 200) == [20, 40, 60, 80]
     assert edges_of([7.0, 7, 7, 8, 9], 4) == [8, 9]
     assert edges_of([0.0] * 990 + list(range(1, 11)), 4) == [1, 6]
+
+
+def knots_of(values, *limits):
+    return vocabulary.knots(vocabulary.Numbers.of(pa.array(values, pa.float32()), 1), *limits)
+
+
+def test_knots_reach_both_ends_and_keep_a_common_value_apart():
+    assert knots_of([*range(100), np.inf], 4) == [0, 6, 25, 50, 75, 92, 97, 99]
+    assert knots_of(range(100), 32, 160) == knots_of(range(100), 4)
+    assert knots_of([7, 7, 7, 8, 9], 4) == [7, 8, 9]
+    assert {-1, 0, 1} <= set(knots_of([0] * 900 + list(range(-500, 500)), 8))
+    unsampled = np.ones(4 * vocabulary.SAMPLE_SIZE)
+    unsampled[1:3] = -5, 5
+    assert knots_of(unsampled, 4) == [-5, 1, 5]
 
 
 def test_the_encoding_comes_from_the_training_split_alone_with_a_floor(tmp_path):
@@ -167,7 +240,7 @@ def test_the_encoding_comes_from_the_training_split_alone_with_a_floor(tmp_path)
     learned = {
         field.name: field.keys or field.edges for field in store.load(Encoding, folder).fields
     }
-    assert learned == {"word": ["often", "floor"], "x": [1], "same": ["k"], "void": []}
+    assert learned == {"word": ["often", "floor"], "x": [0, 1], "same": ["k"], "void": []}
     statistics = store.load(Statistics, folder).fields
     assert [statistics["word"].rates[split].unseen for split in ("train", "test")] == [0.3, 1]
     assert statistics["void"].rates["train"].missing == 1

@@ -77,7 +77,7 @@ def clean(tmp_path_factory):
 def test_the_clean_file_is_read_exactly(clean):
     city, note, price = clean[0]
     assert (set(city[1]), set(note[1])) == ({"Köln", "NA", "007"}, {'a, "b"', "c\nd", "e;f"})
-    assert price[2] == [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]
+    assert price[2] == [0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5]
     assert sum(len(part["city"]) for part in clean[1].values()) == 120
 
 

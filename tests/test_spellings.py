@@ -15,9 +15,8 @@ from fscd.components.io.readers import Reader
 from fscd.components.io.sources import Source
 from fscd.components.io.tables import wire_blocks
 from fscd.components.serving import scoring
-from fscd.schemas.artifacts import Statistics
 from fscd.schemas.config.data import Dialect
-from fscd.schemas.encoding import Encoding
+from fscd.schemas.encoding import Encoding, weights_column
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Field
 from tests import logs, support
@@ -107,6 +106,8 @@ def test_a_list_is_learned_and_not_its_spelling(name, tmp_path):
     true, written = LISTS[name]
     form = "csv" if isinstance(written[1], str) else "parquet"
     found = learned(prepare(tmp_path / "found", written, form))
+    for part in found[2].values():
+        part.pop(weights_column("x_id"), None)
     assert found == learned(prepare(tmp_path / "clean", true, "parquet"))
     assert (found[0], set(found[1])) == ("multi", {str(value) for own in true for value in own})
 
@@ -138,7 +139,6 @@ def test_whole_numbers_after_a_colon_are_weights_only_if_declared(tmp_path):
     assert "t1:2" in learned(prepare(tmp_path / "ids", cells, "csv"))[1]
     folder = prepare(tmp_path / "weights", cells, "csv", {"weighted": True})
     assert "t1" in learned(folder)[1]
-    assert "not the weights" in store.load(Statistics, folder).notes[0]
 
 
 def test_uuids_are_read_in_their_usual_spelling(tmp_path):
@@ -167,7 +167,7 @@ REFUSED = {
         r"delimiter '\|' never occurs in 'x_id'. Its cells look separated by '\^'",
     ),
     "a shortened array": ([str(np.arange(2000))] * ROWS, "csv", None, "was cut short"),
-    "a vector": ([f"0.{i},-0.5,1.{i}" for i in range(ROWS)], "csv", None, "list of fractions"),
+    "fractions": (["0.5|" * (i % 3) + "1.5" for i in range(ROWS)], "csv", None, "differ in length"),
 }
 
 
