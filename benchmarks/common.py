@@ -1,20 +1,24 @@
 """Data sets, and small helpers that the benchmarks share."""
 
 import os
+import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from fscd.components.evaluation import predictions
 from fscd.components.io import store
 from fscd.pipeline import load_config
 from fscd.pipeline.cache.plan import plan
 from fscd.pipeline.cli import simulate
 from fscd.pipeline.runners.execute import execute
+from fscd.schemas.artifacts import Manifest
 from fscd.schemas.config.config import Config
 
 DATA = Path(os.environ.get("FSCD_DATA", "../shared/data")).absolute()
@@ -32,6 +36,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         cells = (f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row)
         print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def spread(values: Iterable[float], digits: int = 4) -> str:
+    """The mean over seeds, and their standard deviation."""
+    values = list(values)
+    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=len(values) > 1):.{digits}f}"
 
 
 def settings_for(name: str) -> dict:
@@ -61,7 +71,8 @@ class Run:
 
     @classmethod
     def of(cls, name: str, until: str, **settings: object) -> "Run":
-        config = load_config(settings_for(name) | settings)
+        """`settings` with no `data` are laid over those of the data set `name`."""
+        config = load_config(settings if "data" in settings else settings_for(name) | settings)
         folders = {}
         for step, job in plan(config, f"{WORK}/{name}").items():
             folders[step] = execute(job).out
@@ -71,6 +82,13 @@ class Run:
 
     def load(self, kind, step: str):
         return store.load(kind, self.folders[step])
+
+    def scores(self, table: str = predictions.LISTS):
+        """The Evaluator's test rows, and each model's scores of them."""
+        return predictions.read(self.folders["Evaluator"], table)
+
+    def seconds(self, *steps: str) -> float:
+        return sum(self.load(Manifest, step).seconds[step] for step in steps)
 
 
 NO_BASELINES = {"ranker": False, "two_tower": False}
@@ -106,3 +124,25 @@ def append_csv(table: pa.Table, path: Path) -> None:
 def kinds_of(names: Iterable[str]) -> dict[str, dict[str, str]]:
     kinds = {"I": "numeric", "C": "categorical"}
     return {name: {"kind": kinds[name[0]]} for name in names if name != "label"}
+
+
+def ranker_auc(run: Run) -> float:
+    """The test AUC of the all-fields ranker that a run's Baselines trained."""
+    from sklearn.metrics import roc_auc_score
+
+    from fscd.components.io.batches import Prepared
+    from fscd.components.io.weights import load_model
+    from fscd.models.training.feed import sample
+
+    model = load_model(f"{run.folders['Baselines']}/ranker")
+    rows = sample(Prepared(run.folders["Transform"]).feed(model, "log", "test"), 10**9)
+    return roc_auc_score(*rows.labels.values(), model.scores_for(rows)["score"])
+
+
+def remembered(key: str, compute: Callable[[], object], *modules: ModuleType) -> object:
+    """A result that is kept on disk, for as long as the code of these modules stays the same."""
+    code = [store.fingerprint(module.__file__) for module in modules]
+    file = WORK / "results" / store.digest(key, code)
+    if not file.exists():
+        store.write(str(file), pickle.dumps(compute()))
+    return pickle.loads(file.read_bytes())

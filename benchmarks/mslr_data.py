@@ -102,10 +102,14 @@ def by_query(frame: pd.DataFrame, score: np.ndarray) -> tuple[np.ndarray, np.nda
     return tuple(own.value + own.influence * len(own.influence) for own in (recall, ndcg))
 
 
-def peers(own: Fold, percents: list[int], seed: int) -> Iterator[tuple[str, int, np.ndarray]]:
+def peers(
+    own: Fold, percents: list[int], seed: int, distilled: bool
+) -> Iterator[tuple[str, int, np.ndarray]]:
     """Each peer's scores of the test rows. CEGB keeps its best trade-off on validation."""
     names, prices = list(costs().own), np.array(list(costs().own.values()))
-    for title, objective in [("LambdaRank", "lambdarank"), ("distilled", "regression")]:
+    for title, objective in [("LambdaRank", "lambdarank"), ("distilled", "regression")][
+        : 1 + distilled
+    ]:
 
         def order(per_cost: bool, objective: str = objective, **more) -> list[str]:
             gain = boost(own, names, objective, seed, trees=150, **more).feature_importance("gain")
