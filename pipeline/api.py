@@ -101,13 +101,11 @@ def run(
         if data is not None:
             file = _save_frame(data, f"{workspace.root}/frame.parquet")
             loaded = loaded.but(data=loaded.data.but(path=file))
-        try:
+        with workers.leading(workspace.root, Cluster.from_environment()):
             if steps := unchanged.confirm(Context(loaded, folder)):
                 listen({"event": "planned", "step": None, "steps": steps, "reused": steps})
             else:
                 launch(loaded, folder, runner or default_runner(), listen)
-        finally:
-            workers.dismiss(workspace.root, Cluster.from_environment())
         return Result.load(folder)
 
 
@@ -120,11 +118,15 @@ def _save_frame(frame: "pd.DataFrame", uri: str) -> str:
     return uri
 
 
-def tfx_pipeline(config: ConfigLike, output: Folder) -> Any:
-    """The pipeline for TFX's `LocalDagRunner`. It looks at the files, so it serves one run."""
+def tfx_pipeline(config: ConfigLike, output: Folder, metadata: Any = None) -> Any:
+    """The pipeline for TFX's `LocalDagRunner`. It looks at the files, so it serves one run.
+
+    `metadata` is the `ConnectionConfig` of your ML Metadata store. By default there is one in
+    `output`.
+    """
     from fscd.pipeline.runners import tfx_dag
 
-    return tfx_dag.build(load_config(config), store.absolute(os.fspath(output)))
+    return tfx_dag.build(load_config(config), store.absolute(os.fspath(output)), metadata)
 
 
 def tfx_components(config: ConfigLike, output: Folder, examples: Any = None) -> dict[str, Any]:
@@ -133,15 +135,14 @@ def tfx_components(config: ConfigLike, output: Folder, examples: Any = None) -> 
     Args:
         config: As for `run`.
         output: Where the jobs go, and where the Pusher publishes if you include it.
-        examples: A stock ExampleGen's `outputs["examples"]`, in place of `data.path`.
+        examples: A stock ExampleGen's `outputs["examples"]`, in place of `data.path`. Or a
+            stock Transform's `outputs["transformed_examples"]`, whose graph the export then holds.
     """
     from fscd.pipeline.runners import tfx_dag
 
     if examples is not None and isinstance(config, Mapping):
         config = {**config, "data": {"path": ".", **config.get("data", {})}}
-    return tfx_dag.components(
-        load_config(config), store.absolute(os.fspath(output)), examples, "Fscd"
-    )
+    return tfx_dag.components(load_config(config), store.absolute(os.fspath(output)), examples)
 
 
 def kfp_pipeline(config: ConfigLike, image: str, output: str | None = None) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from fscd.pipeline.cache.context import Context, Seen
 from fscd.schemas.config.config import Config
 
-Kind = Literal["Examples", "Dataset", "Model", "Evaluation", "Blessing", "Artifact"]
+Kind = Literal["Examples", "Dataset", "Weights", "Model", "Evaluation", "Blessing", "Artifact"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Step:
     """The files that it reads from outside the pipeline."""
     also_keyed: Callable[[Context], object] = lambda _: None
     """Whatever else its result depends on."""
+    outside: list[str] = field(default_factory=list)
+    """Further inputs, which it takes if a team's own TFX pipeline supplies them."""
     after: list[str] = field(default_factory=list)
     """Steps to wait for, which don't affect its result."""
     cached: bool = True
@@ -33,8 +35,9 @@ class Step:
     """Whether it can use GPUs and several workers. Its function then also takes `site`."""
 
 
-UNKEYED = ("beam_args", "live")
-"""Settings that say where things are or run, and so stay out of the cache key."""
+def keyed(settings: dict[str, Any]) -> dict[str, Any]:
+    """A step's settings without those that say where things are or run, which may be secret."""
+    return {name: value for name, value in settings.items() if name not in ("beam_args", "live")}
 
 
 _PREPARED = {"examples": "ExampleGen", "encoded": "Transform"}
@@ -62,7 +65,8 @@ def _preparing(config: Config, adopting: bool) -> Iterator[Step]:
     yield Step(
         "ExampleGen",
         "example_gen.example_gen.adopt" if adopting else "example_gen.example_gen.run",
-        inputs={"source": "source"} if adopting else {},
+        inputs={},
+        outside=["source"],
         output="examples",
         kind="Examples",
         settings=lambda run: {
@@ -113,7 +117,7 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
             "training.baselines.run",
             inputs={"encoded": "Transform"},
             output="baselines",
-            kind="Model",
+            kind="Weights",
             settings=lambda _: {**wanted, **learning},
             reads=lambda run: run.network_files,
             after=[] if frozen else ["Preflight"],
@@ -133,7 +137,7 @@ def _selecting(config: Config, learning: dict[str, Any]) -> Iterator[Step]:
         "training.trainer.run",
         inputs={"encoded": "Transform", **teacher},
         output="gated",
-        kind="Model",
+        kind="Weights",
         settings=lambda run: {"gating": config.gate, **run.prices, **learning},
         reads=lambda run: run.network_files,
         after=["Preflight"],
@@ -167,6 +171,7 @@ def _shipping(config: Config, learning: dict[str, Any], earlier: set[str]) -> It
         "FineTuner",
         "training.fine_tuner.run",
         inputs={"selection": "Selector", **_PREPARED, **gated, **teacher},
+        outside=["transform_graph"],
         output="model",
         kind="Model",
         settings=lambda run: {

@@ -25,6 +25,8 @@ class Job(Stored):
     inputs: dict[str, str]
     token: str
     """Stays the same for just as long as `out` holds this job's intact result."""
+    fingerprints: dict[str, str] = {}
+    """Of its code and of the outside files that it reads, and the cache key that covers all."""
     site: Site | None = None
     """For a step that trains."""
     reads: dict[str, str] = {}

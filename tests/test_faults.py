@@ -1,15 +1,18 @@
 """Kills, interrupts, full disks and second runs, through the real command and both runners."""
 
+import contextlib
 import json
 import random
 import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
-from fscd.components.io import store
+from fscd.components.io import beam, shuffle, store
 from fscd.components.release import bundles
 from fscd.components.release.registry import Registry
 from fscd.pipeline import Result
@@ -165,3 +168,29 @@ def test_a_disk_that_takes_no_more_gives_a_message(live):
     assert (process.returncode, "Traceback" in error) == (1, False)
     assert "Trainer failed" in error and "File too large" in error
     assert_nothing_is_lost(folder)
+
+
+def test_bundles_that_run_twice_and_die_half_way_change_nothing(tmp_path, monkeypatch):
+    """After each bundle, a second attempt starts every file that it wrote, and is killed."""
+    pq.write_table(logs.planted(rows=600), log := tmp_path / "log.parquet")
+    monkeypatch.setattr(shuffle, "RANGE_CELLS", 2**12)
+    once = support.prepare(log, tmp_path / "once")
+    writer, guarded, attempts = store.writer, beam._guarded, []
+
+    @contextlib.contextmanager
+    def then_cut_short(uri):
+        with writer(uri) as file:
+            yield file
+        attempts.append(attempt := writer(uri))  # It is never left, as after a kill.
+        attempt.__enter__().write(b"half")
+
+    def twice(*arguments):
+        list(guarded(*arguments))
+        yield from guarded(*arguments)
+
+    monkeypatch.setattr(store, "writer", then_cut_short)
+    monkeypatch.setattr(beam, "_guarded", twice)
+    again = support.prepare(log, tmp_path / "twice")
+    assert attempts and support.encoded_rows(again) == support.encoded_rows(once)
+    workspace.seal(again, "token", {})
+    assert not list(Path(again).rglob(".fscd-*"))

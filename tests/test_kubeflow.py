@@ -1,22 +1,31 @@
 """The compiled pipeline, and submitting it. No cluster runs here."""
 
+import datetime
+import ipaddress
 import json
 import re
+import ssl
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import kfp_server_api
 import pyarrow.parquet as pq
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from google.protobuf import json_format
 from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec
 from ruamel.yaml import YAML
 
+from fscd.components.release import bundles
 from fscd.pipeline import Result, load_config
 from fscd.pipeline.api import default_runner
-from fscd.pipeline.runners import kfp_dag
+from fscd.pipeline.runners import kfp_dag, kfp_tasks
+from fscd.pipeline.runners.submit import submit
 from fscd.schemas.errors import InputError
 from tests import logs, support
 
@@ -28,9 +37,10 @@ local.init(local.SubprocessRunner(use_venv=False), "kfp-root", enable_caching=Tr
 components.load_component_from_file("pipeline.yaml")(**json.loads(sys.argv[1]))
 """
 
+NAMES = [f"the field with the number {i}" for i in range(5000)]
 CLUSTER = {
-    "data": {"path": "s3://logs/clicks", "label": "click"},
-    "fields": {f"field number {i}": {"side": "user"} for i in range(5000)},
+    "data": {"path": "s3://logs/clicks", "label": "click", "columns": [*NAMES, "click"]},
+    "fields": {name: {"side": "user"} for name in NAMES},
     "select": {"budget": "6%"},
     "kubeflow": {
         "cpu": 4,
@@ -86,6 +96,11 @@ def test_the_compiled_yaml_runs_and_agrees_with_tfx(tmp_path):
         artifacts["metrics"]["artifacts"][0]["metadata"]["pre_ranker_auc"]
         == kfp.metrics.pre_ranker.auc
     )
+    [model] = tmp_path.glob("kfp-root/*/finetuner/model")
+    assert bundles.model_id(str(model)) == bundles.model_id(kfp.saved_model)
+    told = artifacts["results"]["artifacts"][0]["metadata"]
+    assert told["pushed_destination"] == str(tmp_path / "live/pre_ranker/1")
+    assert json.loads(told["settings"])["serving"]["path"] == given["serving"]
     assert "Pushed as" in (outputs.parent / "report").read_text()
 
     again = run_yaml()
@@ -121,6 +136,8 @@ def test_resources_types_and_caching_are_in_the_yaml(tmp_path):
         resources[f"exec-{name}"]["resourceMemoryLimit"] for name in ("trainer", "transform")
     ] == ["16G", "32G"]
     assert tasks["trainer"]["retryPolicy"]["maxRetryCount"] == 2
+    assert int(tasks["trainer"]["retryPolicy"]["backoffMaxDuration"][:-1]) > 7 * 24 * 3600
+    assert "baselines" in tasks["trainer"]["dependentTasks"]  # They take turns at the volume.
     assert max(len(json.dumps(task)) for task in tasks.values()) < 50_000
     outputs = pipeline["components"]["comp-pusher"]["outputDefinitions"]["artifacts"]
     assert [outputs[name]["artifactType"]["schemaTitle"] for name in ("metrics", "report")] == [
@@ -128,10 +145,23 @@ def test_resources_types_and_caching_are_in_the_yaml(tmp_path):
         "system.HTML",
     ]
     for executor in platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"].values():
-        assert (executor["pvcMount"][0]["mountPath"], executor["secretAsEnv"][0]["secretName"]) == (
-            "/mnt/fscd",
-            "store",
-        )
+        # Every server from 2.0 on has these fields, and most refuse one that they lack.
+        keys = [
+            {"secretKey": key, "envVar": key} for key in CLUSTER["kubeflow"]["secrets"]["store"]
+        ]
+        assert executor == {
+            "pvcMount": [{"constant": "fscd", "mountPath": "/mnt/fscd"}],
+            "secretAsEnv": [{"secretName": "store", "keyToEnv": keys}],
+        }
+
+
+@pytest.mark.parametrize(
+    "uri", ["gs://fscd-prerank-team/1/my-job/plan/planned", "minio://mlpipeline/fscd-prerank/1/p"]
+)
+def test_no_bucket_is_guessed(uri):
+    packed = kfp_tasks.pack(load_config(CLUSTER))
+    with pytest.raises(InputError, match="Set the run's `output`"):
+        kfp_tasks.plan_task(packed, "s3://logs/clicks", "", "", "", SimpleNamespace(uri=uri))
 
 
 @pytest.mark.parametrize(
@@ -144,24 +174,45 @@ def test_no_secret_lands_in_the_yaml(leak, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def write_certificate(path):
+    """A key, and a certificate for loopback that is its own authority."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(days=1)
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(loopback, False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(secret + certificate.public_bytes(pem))
+
+
 @pytest.fixture
-def server():
-    """Answers as the v2beta1 API does, and holds each body to the API's generated models."""
+def server(tmp_path, monkeypatch):
+    """Answers as the v2beta1 API does, and holds each body to the API's generated models.
+
+    Under `/login` it shows a login page, and under `/refuse` it refuses.
+    """
+    write_certificate(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "ca.pem")
     received = {}
     models = {"experiments": "Experiment", "runs": "Run", "recurringruns": "RecurringRun"}
     ids = {"experiments": "experiment_id", "runs": "run_id", "recurringruns": "recurring_run_id"}
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self, body):
-            self.send_response(200)
+            refuses = self.path.startswith("/refuse")
+            text = json.dumps({"message": "No such profile"} if refuses else body)
+            self.send_response(403 if refuses else 200)
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write(b"<html>Log in" if self.path.startswith("/login") else text.encode())
 
         def do_GET(self):
             self.answer({"multi_user": False} if "healthz" in self.path else {})
 
         def do_POST(self):
-            kind = self.path.removeprefix("/apis/v2beta1/")
+            kind = self.path.rpartition("/")[2]
             body = received[kind] = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             assert set(body) <= set(
                 getattr(kfp_server_api, f"V2beta1{models[kind]}").attribute_map.values()
@@ -169,8 +220,9 @@ def server():
             self.answer(body | {ids[kind]: f"{kind}-1"})
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.socket = tls.wrap_socket(http.socket, server_side=True)
         threading.Thread(target=http.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{http.server_port}", received
+        yield f"https://127.0.0.1:{http.server_port}", received
         http.shutdown()
 
 
@@ -199,3 +251,18 @@ def test_submit(kind, flags, server, tmp_path):
             flags[1],
             1,
         )
+
+
+def test_submit_says_why_no_run_started(server, monkeypatch):
+    host, config = server[0], load_config({"data": {"path": "s3://logs/a", "label": "click"}})
+
+    def refusal(address, output="s3://bucket/out"):
+        with pytest.raises(InputError) as error:
+            submit(config, "fscd:1", output, address, "daily")
+        return str(error.value)
+
+    assert "--output: name a folder" in refusal(host, None)
+    assert "such as a login page" in refusal(f"{host}/login")
+    assert "403 Forbidden: No such profile." in refusal(f"{host}/refuse")
+    monkeypatch.delenv("SSL_CERT_FILE")
+    assert "set SSL_CERT_FILE" in refusal(host)

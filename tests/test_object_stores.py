@@ -17,8 +17,11 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from pyarrow import fs
 
 from fscd.components.io import locks, store
+from fscd.components.io.readers import Reader
+from fscd.components.io.sources import Source
 from fscd.components.release import registry
 from fscd.pipeline import Result
+from fscd.schemas.config.data import Dialect
 from fscd.schemas.errors import InputError
 from tests import logs, support
 
@@ -173,10 +176,29 @@ def test_a_copy_that_fails_half_way_leaves_no_version(bucket, shop, monkeypatch)
     def failing(source, target):
         if "saved_model.pb" not in target:
             return copy(source, target)
-        with store.writer(target) as file:
-            file.write(store.read(source)[:100])
+        copy(f"{source.rpartition('/')[0]}/fingerprint.pb", target)
         raise OSError("Connection reset")
 
     monkeypatch.setattr(store, "copy", failing)
     support.command("push", shop.output, "--to", f"{bucket}/cut", status=1)
     assert not [name for name in store.files(f"{bucket}/cut") if "saved_model.pb" in name]
+
+
+def test_an_object_too_large_for_the_server_to_copy_is_streamed(bucket, monkeypatch):
+    store.write(f"{bucket}/large", content := os.urandom(1000))
+    monkeypatch.setattr(store, "_LARGEST_SERVER_COPY", 999)
+    monkeypatch.delattr(fs, "copy_files")
+    store.copy(f"{bucket}/large", f"{bucket}/larger")
+    assert store.read(f"{bucket}/larger") == content
+
+
+def test_a_server_that_fails_is_no_mistake_in_the_data(monkeypatch):
+    [port] = support.free_ports(1)
+    gone = fs.S3FileSystem(
+        endpoint_override=f"http://127.0.0.1:{port}",
+        region="us-east-1",
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
+    )
+    monkeypatch.setattr(store, "_filesystem", lambda *_: gone)
+    with pytest.raises(OSError, match="NETWORK_CONNECTION"):
+        Reader(Source("s3://bucket/log.parquet"), Dialect(), [])

@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 
 from fscd.pipeline import Result
+from fscd.pipeline.runners import call, workers
+from fscd.schemas.cluster import Cluster
+from fscd.schemas.errors import RunError
+from fscd.schemas.job import Job
 from tests import logs, support
 
 
@@ -19,7 +23,7 @@ def test_two_workers_learn_what_one_does(tmp_path):
     settings = logs.planted_settings(tmp_path, train=train)
     config = support.write_config(settings, tmp_path / "config.yaml")
     cluster = {"worker": [f"127.0.0.1:{port}" for port in support.free_ports(2)]}
-    workers = [
+    processes = [
         subprocess.Popen(
             [support.FSCD, "run", config, "--output", tmp_path / "two"],
             env=os.environ
@@ -32,9 +36,9 @@ def test_two_workers_learn_what_one_does(tmp_path):
         for index in range(2)
     ]
     try:
-        assert [worker.wait(400) for worker in workers] == [0, 0]
+        assert [worker.wait(400) for worker in processes] == [0, 0]
     finally:
-        for worker in workers:
+        for worker in processes:
             worker.kill()
     one, two = support.run(settings, tmp_path / "one"), Result.load(tmp_path / "two")
     assert set(two.selected) == logs.PLANTED_TRUTH
@@ -47,6 +51,42 @@ def test_two_workers_learn_what_one_does(tmp_path):
     for key in ("train_loss", "validation_loss", "keep_probabilities"):
         assert first_rounds[1][key] == pytest.approx(first_rounds[0][key], abs=2e-3)
     assert two.metrics.pre_ranker.auc == pytest.approx(one.metrics.pre_ranker.auc, abs=2e-3)
+
+
+def idle_job(work):
+    return Job(
+        step="Trainer",
+        function=f"{__name__}:note_gpu_growth",
+        settings={},
+        work=str(work),
+        out=str(work / "out"),
+        inputs={},
+        token="",
+    )
+
+
+def note_gpu_growth(out: str) -> None:
+    Path(out).write_text(os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH", ""))
+
+
+def test_a_step_takes_gpu_memory_only_as_it_needs_it(tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
+    call.call(idle_job(tmp_path))
+    assert (tmp_path / "out").read_text() == "true"
+
+
+def test_neither_a_worker_nor_the_chief_waits_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(workers, "_POLL_SECONDS", 0.01)
+    chief, worker = Cluster(size=2), Cluster(size=2, rank=1)
+    with pytest.raises(RunError, match="Worker 1 did not join"):
+        workers.run_together(idle_job(tmp_path), chief)
+    # The ticket that this left is not run, since its chief is gone.
+    with pytest.raises(RunError, match="The chief gave no sign"):
+        workers.serve(str(tmp_path), worker)
+    with workers.leading(str(tmp_path), chief):
+        assert not (tmp_path / "tickets/1").exists()
+    workers.serve(str(tmp_path), worker)  # It starts after the chief has finished.
 
 
 TWO_DEVICES = """

@@ -58,6 +58,8 @@ class Reader:
         try:
             yield
         except (OSError, pa.ArrowException) as error:
+            if store.is_fault(error):
+                raise  # Another attempt may succeed, so the runner must see it as a failure.
             raise InputError(
                 f"{self.source.uri} can't be read: {str(error)[:200].rstrip('.')}. "
                 "If it is truncated or damaged, export it again."

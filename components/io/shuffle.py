@@ -57,7 +57,8 @@ def write(table: pa.Table, uri: str, depth: int = 0) -> None:
 def read(slices: Iterable[tuple[str, range]], unify: Unify = _as_it_is) -> pa.Table:
     """The rows of some batches of some spills. `unify` gives all their tables one schema."""
     alike: list[list[pa.Table]] = []
-    for uri, batches in slices:
+    # In a fixed order, a second attempt at a spill writes the same bytes as the first.
+    for uri, batches in sorted(slices, key=lambda own: (own[0], own[1].start)):
         with store.reader(uri) as file:
             reader = pa.ipc.open_file(file)
             table = pa.Table.from_batches(map(reader.get_batch, batches), reader.schema)

@@ -1,10 +1,13 @@
 """Files by path or URI: local, `s3://` or `gs://`."""
 
 import contextlib
+import errno
 import functools
 import hashlib
 import os
 import posixpath
+import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -19,6 +22,13 @@ from fscd.schemas.base import Stored, explain
 from fscd.schemas.errors import InputError
 
 S = TypeVar("S", bound=Stored)
+
+_DRAFT = re.compile(r"(^|/)\.fscd-[0-9a-f]{32}\.tmp$")
+_LARGEST_SERVER_COPY = 5 * 10**9  # S3 refuses to copy a larger object in one request.
+_STORE_FAULT = re.compile(
+    r"AWS Error (?!ACCESS_DENIED|NO_SUCH|RESOURCE_NOT_FOUND)"
+    r"|google::cloud::Status\((?!PERMISSION_DENIED|NOT_FOUND)"
+)
 
 
 def is_remote(uri: str) -> bool:
@@ -40,6 +50,17 @@ def locate(uri: str) -> tuple[fs.FileSystem, str]:
         return fs.LocalFileSystem(), uri
     scheme, path = uri.split("://", 1)
     return _filesystem(scheme, path.split("/")[0]), path.rstrip("/")
+
+
+def is_fault(error: BaseException) -> bool:
+    """Whether the disk, the store or the network failed, which says nothing about the file.
+
+    Arrow raises `OSError` for damaged content too, but then without a number or a store's name.
+    """
+    if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+        return False
+    number = getattr(error, "errno", None)
+    return number not in (None, errno.EINVAL) or bool(_STORE_FAULT.search(str(error)))
 
 
 def absolute(path: str, base: str = ".") -> str:
@@ -83,8 +104,15 @@ def entries(folder: str) -> dict[str, bool]:
 
 
 def infos(folder: str) -> dict[str, fs.FileInfo]:
-    """The size and time of every file under a folder, by its relative path."""
-    return {path: entry for path, entry in _listing(folder, True).items() if entry.is_file}
+    """The size and time of every file under a folder, by its relative path. Drafts don't count."""
+    found = _listing(folder, True).items()
+    return {path: entry for path, entry in found if entry.is_file and not _DRAFT.search(path)}
+
+
+def remove_drafts(folder: str) -> None:
+    """Removes the unfinished files that killed writers left under a folder."""
+    for path in filter(_DRAFT.search, _listing(folder, True)):
+        remove(f"{folder}/{path}")
 
 
 def files(folder: str) -> list[str]:
@@ -97,16 +125,19 @@ def reader(uri: str) -> pa.NativeFile:
     return filesystem.open_input_file(path)
 
 
-def writer(uri: str) -> pa.NativeFile:
-    filesystem, path = locate(uri)
-    if not is_remote(uri):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-    return filesystem.open_output_stream(path, compression=None)
+@contextlib.contextmanager
+def writer(uri: str) -> Iterator[pa.NativeFile]:
+    """A file that appears whole or not at all, so a second attempt never harms the first's."""
+    with replacing(uri, durable=False) as draft, pa.OSFile(draft, "wb") as file:
+        yield file
 
 
 @contextlib.contextmanager
-def replacing(uri: str) -> Iterator[str]:
-    """Yields a local path to write. The file then appears at `uri` whole, or not at all."""
+def replacing(uri: str, durable: bool = True) -> Iterator[str]:
+    """Yields a local path to write. The file then appears at `uri` whole, or not at all.
+
+    A `durable` file is also on the disk by then, so it outlasts a power cut.
+    """
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory()) if is_remote(uri) else None
         draft = f"{folder or os.path.dirname(uri)}/.fscd-{uuid.uuid4().hex}.tmp"
@@ -116,7 +147,8 @@ def replacing(uri: str) -> Iterator[str]:
         if is_remote(uri):
             copy(draft, uri)
         else:
-            sync(draft)
+            if durable:
+                sync(draft)
             os.replace(draft, uri)
 
 
@@ -141,6 +173,10 @@ def copy(source: str, target: str) -> None:
     (source_fs, source_path), (target_fs, target_path) = locate(source), locate(target)
     if not is_remote(target):
         os.makedirs(os.path.dirname(target), exist_ok=True)
+    if is_remote(source) and is_remote(target) and (info(source).size or 0) > _LARGEST_SERVER_COPY:
+        with reader(source) as whole, target_fs.open_output_stream(target_path, None) as parts:
+            shutil.copyfileobj(whole, parts, 2**24)
+        return
     fs.copy_files(
         source_path, target_path, source_filesystem=source_fs, destination_filesystem=target_fs
     )

@@ -4,6 +4,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from fscd.components.io import store, weights
+from fscd.components.serving.front import serving_default
 from fscd.models.serving import signatures
 from fscd.models.serving.servable import Items, Servable
 from fscd.models.training.warm_start import Weights
@@ -25,18 +26,29 @@ def inputs_of(encoding: Encoding, goal: Goal, data: Data) -> Inputs:
     )
 
 
-def export(model: Weights, inputs: Inputs, folder: str, items: Items | None = None) -> None:
+def export(
+    model: Weights,
+    inputs: Inputs,
+    folder: str,
+    items: Items | None = None,
+    front: tf.Module | None = None,
+) -> None:
+    """Given the `front` of a stock Transform, `serving_default` takes that Transform's inputs."""
     servable = Servable(model, inputs, items)
+    traced, warm_up = signatures.traced(servable), signatures.warm_up_inputs(inputs)
+    if front:
+        servable.front, traced["serving_default"] = front, serving_default(servable, front)
+        del warm_up["serving_default"]  # The raw schema may refuse an example with no features.
     options = tf.saved_model.SaveOptions(
         experimental_custom_gradients=False,
         experimental_variable_policy=tf.saved_model.experimental.VariablePolicy.NONE,
     )
     with store.uploaded(folder) as local:
-        tf.saved_model.save(servable, local, signatures.traced(servable), options)
+        tf.saved_model.save(servable, local, traced, options)
         store.save(inputs, f"{local}/{EXTRA}")
         weights.save(model, f"{local}/{SOURCE}")
         with tf.io.TFRecordWriter(f"{local}/{EXTRA}/tf_serving_warmup_requests") as writer:
-            for name, tensors in signatures.warm_up_inputs(inputs).items():
+            for name, tensors in warm_up.items():
                 log = PredictionLog()
                 request = log.predict_log.request
                 request.model_spec.signature_name = name

@@ -48,6 +48,7 @@ class Served:
 
     Attributes:
         signature: The one that callers use, which is `rank_catalogue` where there is a catalogue.
+        front: The graph of a stock Transform, if the model holds one.
     """
 
     def __init__(self, folder: str) -> None:
@@ -59,6 +60,7 @@ class Served:
             safe_ops.check(local)
             self._model = tf.saved_model.load(local)
         self.signatures = self._model.signatures
+        self.front = getattr(self._model, "front", None)
 
     def call(self, signature: str, wired: Mapping[str, pa.Array]) -> dict[str, np.ndarray]:
         """The outputs for columns in their wire types, with each row as a request of its own."""

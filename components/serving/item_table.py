@@ -1,6 +1,7 @@
 """Reads an item table, and exports a model with it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from fscd.components.io.readers import Reader
 from fscd.components.io.tables import wire_blocks
 from fscd.components.io.wire import to_tensor
 from fscd.components.serving.export import export
+from fscd.components.serving.front import is_needed
 from fscd.components.transform.encoder import Encoder
 from fscd.models.serving.servable import Items
 from fscd.models.training.warm_start import Weights
@@ -44,14 +46,21 @@ def read_table(path: str, inputs: Inputs) -> dict[str, pa.Array]:
     return table
 
 
-def rebuild(model: Weights, inputs: Inputs, table: dict[str, pa.Array], out: str) -> None:
+def rebuild(
+    model: Weights, inputs: Inputs, table: dict[str, pa.Array], out: str, front: Any = None
+) -> None:
     """Exports a model again with this item table. It takes no training, and no log."""
+    if is_needed(inputs) and not front:
+        raise InputError(
+            "The model holds the graph of your Transform, and its catalogue holds that "
+            "Transform's outputs. Run your TFX pipeline again with the new table."
+        )
     item_id = inputs.item_id
     assert item_id
     items = Items(to_tensor(table[item_id.name], item_id), _batches(table, inputs))
     fields = model.encoding.only(table.keys() - {item_id.name}).fields
     found = {field.name: rates(field, table[field.name]) for field in fields}
-    export(model, inputs.but(table_rates=found), out, items)
+    export(model, inputs.but(table_rates=found), out, items, front)
 
 
 def rates(field: Encoded, values: pa.Array) -> Rates:

@@ -12,19 +12,13 @@ from fscd.components.release.bundles import GRAPH
 from fscd.schemas.errors import InputError, listing
 
 _FAMILIES = ("array", "bitwise", "linalg", "math", "nn", "ragged_array", "ragged_conversion",
-             "ragged_math", "special_math", "string")  # fmt: skip
+             "ragged_math", "set", "sparse", "special_math", "string")  # fmt: skip
 _SCORING = {
     *(name for family in _FAMILIES for name in vars(getattr(ops, f"gen_{family}_ops"))),
     *("NoOp", "Assert", "If", "StatelessIf", "While", "StatelessWhile"),
-    *(
-        "PartitionedCall",
-        "StatefulPartitionedCall",
-        "ParseExampleV2",
-        "SparseToDense",
-        "StringToNumber",
-    ),
+    *("PartitionedCall", "StatefulPartitionedCall", "ParseExampleV2", "StringToNumber"),
     *("VarHandleOp", "ReadVariableOp", "AssignVariableOp", "DisableCopyOnRead", "ResourceGather"),
-    *("HashTableV2", "LookupTableFindV2", "LookupTableImportV2"),
+    *("HashTableV2", "LookupTableFindV2", "LookupTableImportV2", "LookupTableSizeV2"),
     *(name for name in vars(ops.gen_list_ops) if "TensorList" in name),
 } - {"ImmutableConst"}  # It reads a file.
 _CHECKPOINTS = {"SaveV2", "MergeV2Checkpoints", "ShardedFilename", "RestoreV2"}

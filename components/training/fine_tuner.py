@@ -5,7 +5,8 @@ import math
 from fscd.components.io import progress, store, weights
 from fscd.components.io.batches import Prepared
 from fscd.components.selection.latency import Clock
-from fscd.components.serving.export import export, inputs_of
+from fscd.components.serving import front
+from fscd.components.serving.export import export, inputs_for, inputs_of
 from fscd.components.training.checkpoints import FileCheckpoints
 from fscd.components.training.course import Course
 from fscd.components.training.distilling import Distilled
@@ -36,15 +37,19 @@ def run(
     gated: str | None = None,
     teacher: str | None = None,
     live: str | None = None,
+    transform_graph: str | None = None,
 ) -> None:
-    """Starts from the `gated` model, or else from the `live` version, or else from nothing."""
+    """Starts from the `gated` model, or else from the `live` version, or else from nothing.
+
+    `transform_graph` is the output of the stock Transform that made the examples, if one did.
+    """
     course, chosen = (
         Course(Prepared(encoded, teacher), training, funnel, seed),
         store.load(Selection, selection),
     )
     encoding = course.prepared.encoding.only(chosen.selected)
     sizes = architecture.sizes() if gated else [_as_selected(architecture, chosen)]
-    notes = []
+    notes, before = [], None
     with course.scope(site):
         model = Model(encoding, ModelSpec(architecture=sizes[0], goal=course.goal), seed)
         course.start(model)
@@ -91,9 +96,12 @@ def run(
             trained = {MEASURED_MODEL: trained[SAVED_MODEL], SAVED_MODEL: weights.weights_of(model)}
 
     progress.say("exporting")
+    if transform_graph:
+        before, note = front.build(transform_graph, inputs_for(encoding))
+        notes.append(note)
     inputs = inputs_of(encoding, course.goal, store.load(Examples, examples).data).but(notes=notes)
     for folder, own in trained.items():
-        export(own, inputs, f"{out}/{folder}")
+        export(own, inputs, f"{out}/{folder}", front=before)
 
 
 def _as_selected(architecture: Architecture, chosen: Selection) -> Architecture:

@@ -24,9 +24,9 @@ from fscd.schemas.job import Job, Site
 _LIBRARIES = ("tensorflow", "tf-keras", "tensorflow-recommenders", "pyarrow")
 
 
-def plan(config: Config, output: str, adopting: bool = False) -> dict[str, str]:
+def plan(config: Config, output: str) -> dict[str, str]:
     """Writes a job for each step, and returns their paths by step name."""
-    context, workspace = Context(config, output, adopting), Workspace(output)
+    context, workspace = Context(config, output), Workspace(output)
     context.check()
     workspace.refuse_if_busy()
     jobs, reused = jobs_for(context)
@@ -35,24 +35,38 @@ def plan(config: Config, output: str, adopting: bool = False) -> dict[str, str]:
     return paths
 
 
-def jobs_for(context: Context) -> tuple[dict[str, Job], list[str]]:
+def plan_for_own_pipeline(config: Config, output: str, adopting: bool) -> dict[str, str]:
+    """As `plan`, for a pipeline whose runner keeps the results and knows which it has.
+
+    The same settings and files give the same paths, and no earlier job is removed.
+    """
+    context = Context(config, output, adopting)
+    context.check()
+    return Workspace(output).add_jobs(jobs_for(context, runner_keeps_results=True)[0])
+
+
+def jobs_for(
+    context: Context, runner_keeps_results: bool = False
+) -> tuple[dict[str, Job], list[str]]:
     """Each step's job, and the steps whose results are already there."""
     workspace, cluster = Workspace(context.output), Cluster.from_environment()
     jobs: dict[str, Job] = {}
     reused = []
     for step in graph.steps(context.config, context.adopting):
         settings = pydantic_core.to_jsonable_python(step.settings(context))
-        inputs = {name: jobs[maker] for name, maker in step.inputs.items() if maker in jobs}
+        inputs = {name: jobs[maker] for name, maker in step.inputs.items()}
         reads = step.reads(context)
+        files = store.digest({uri: seen.fingerprint for uri, seen in reads.items()})
         key = store.digest(
-            {name: value for name, value in settings.items() if name not in graph.UNKEYED},
-            {uri: seen.fingerprint for uri, seen in reads.items()},
+            graph.keyed(settings),
+            files,
             step.also_keyed(context),
             code_fingerprint(),
             {name: job.token for name, job in inputs.items()},
         )
-        out = workspace.folder(step.name, key if step.cached else "0" * len(key))
-        token = intact_token(out) if step.cached else None
+        fresh = key if runner_keeps_results and step.cached else uuid.uuid4().hex
+        out = workspace.folder(step.name, key if step.cached else fresh[: len(key)])
+        token = None if runner_keeps_results else intact_token(out)
         reused += [step.name] if token else []
         site = Site(checkpoints=workspace.checkpoints(step.name, key), cluster=cluster)
         jobs[step.name] = Job(
@@ -62,7 +76,8 @@ def jobs_for(context: Context) -> tuple[dict[str, Job], list[str]]:
             work=workspace.root,
             out=out,
             inputs={name: job.out for name, job in inputs.items()},
-            token=token or uuid.uuid4().hex,
+            token=token or fresh,
+            fingerprints={"key": key, "code": code_fingerprint(), "files": files},
             site=site if step.trains else None,
             reads={uri: seen.stamp for uri, seen in reads.items()},
         )

@@ -28,6 +28,12 @@ def _fingerprints(folder: str, names: list[str]) -> dict[str, str]:
     }
 
 
+def sealed_token(folder: str) -> str | None:
+    """The token of a finished step, without a look at its files."""
+    manifest = _manifest(folder)
+    return manifest.token if manifest else None
+
+
 def intact_token(folder: str) -> str | None:
     """The token of a finished step, unless any of its files is gone or has changed."""
     manifest = _manifest(folder)
@@ -50,6 +56,7 @@ def begin(folder: str) -> None:
 
 
 def seal(folder: str, token: str, seconds: dict[str, float]) -> None:
+    store.remove_drafts(folder)
     names = [name for name in store.files(folder) if name not in (_UNFINISHED, Manifest.FILE)]
     store.save(Manifest(token=token, seconds=seconds, files=_fingerprints(folder, names)), folder)
     store.remove(f"{folder}/{_UNFINISHED}")
@@ -86,11 +93,18 @@ class Workspace:
             with step_lock(self.root, step):
                 pass
 
-    def replace_jobs(self, jobs: Mapping[str, Job]) -> dict[str, str]:
-        """Writes a run's jobs, and removes old jobs, checkpoints and results."""
-        paths = {name: f"{self.root}/jobs/{name}-{job.token}.json" for name, job in jobs.items()}
+    def add_jobs(self, jobs: Mapping[str, Job], folder: str = "component-jobs") -> dict[str, str]:
+        """Writes jobs, and returns their paths by step name."""
+        paths = {
+            name: f"{self.root}/{folder}/{name}-{job.token}.json" for name, job in jobs.items()
+        }
         for name, job in jobs.items():
             store.write(paths[name], job.model_dump_json())
+        return paths
+
+    def replace_jobs(self, jobs: Mapping[str, Job]) -> dict[str, str]:
+        """Writes a run's jobs, and removes old jobs, checkpoints and results."""
+        paths = self.add_jobs(jobs, "jobs")
         current = {
             *paths.values(),
             *(job.site.checkpoints for job in jobs.values() if job.site),

@@ -157,7 +157,7 @@ def refresh(arguments: Namespace) -> None:
 
 
 def _cluster_output(config: Config, arguments: Namespace) -> str | None:
-    """`--output`, or else a folder on the volume. Without either, tasks use the pipeline root."""
+    """`--output`, or else a folder on the volume. Without either, each run must name one."""
     volume = config.kubeflow.volume
     if arguments.output:
         return store.absolute(arguments.output)
@@ -170,7 +170,7 @@ def compile(arguments: Namespace) -> None:
 
     output = _cluster_output(config, arguments)
     kfp_dag.write(config, arguments.image, output, store.absolute(arguments.file))
-    _say(f"Wrote {arguments.file}.")
+    _say(f"Wrote {arguments.file}." + " Set `output` when you start a run." * (not output))
 
 
 def submit(arguments: Namespace) -> None:

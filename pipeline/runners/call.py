@@ -14,6 +14,8 @@ from fscd.schemas.job import Job
 
 def call(job: Job) -> None:
     """pydantic turns the settings back into the types that the function declares."""
+    # TensorFlow would take a GPU's whole memory, and leave none for a step in another process.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     function = pydantic.validate_call(pkgutil.resolve_name(job.function))
     function(out=job.out, **job.inputs, **job.settings, **({"site": job.site} if job.site else {}))
 

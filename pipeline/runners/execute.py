@@ -16,6 +16,10 @@ from fscd.schemas.job import Job
 def execute(path: str, inputs: Mapping[str, str] | None = None, out: str | None = None) -> Job:
     """Runs the job at `path`, unless its result is there. A runner may give folders of its own."""
     job = store.load_file(Job, path)
+    if inputs and inputs != job.inputs and job.site:
+        # The key doesn't cover inputs that a runner made, and a checkpoint must not outlive them.
+        checkpoints = f"{job.site.checkpoints}{store.digest(sorted(inputs.items()))}"
+        job = job.but(site=job.site.but(checkpoints=checkpoints))
     job = job.but(inputs=dict(inputs or job.inputs), out=out or job.out)
     with reporting(job.step), workspace.step_lock(job.work, job.step, wait=True):
         done = store.exists(f"{job.out}/{Manifest.FILE}") and workspace.intact_token(job.out)

@@ -99,7 +99,8 @@ def _main(runner: str, config_file: str, output: str, *budgets: str) -> None:
         if runner == "worker":
             workers.serve(Workspace(output).root, Cluster.from_environment())
         elif runner == "compare":
-            compare.run(config, output, budgets)
+            with workers.leading(Workspace(output).root, Cluster.from_environment()):
+                compare.run(config, output, budgets)
         else:
             importlib.import_module(f"fscd.pipeline.runners.{runner}_dag").run(config, output)
 
