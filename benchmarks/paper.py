@@ -1,4 +1,7 @@
-"""The paper's comparisons, on KuaiRand and on the simulated log, as means over three seeds."""
+"""The paper's comparisons, by the paper's method, as means over three seeds.
+
+FSCD's gates start in the order of their costs and the others' don't, which is part of the method.
+"""
 
 import tempfile
 from collections import defaultdict
@@ -7,17 +10,18 @@ import numpy as np
 from absl import app, flags
 
 from benchmarks.common import NO_BASELINES, Run, print_table
-from fscd.components.io.batches import Batches
+from fscd.components.io.batches import Prepared
 from fscd.components.io.weights import load_model
 from fscd.components.training import fine_tuner
 from fscd.models import metrics
-from fscd.models.batch import sample
+from fscd.models.training.feed import sample
 from fscd.schemas.artifacts import SAVED_MODEL, SOURCE, Gates
 from fscd.schemas.config.learning import FineTuning
-from fscd.schemas.results import MODELS, Evaluation
+from fscd.schemas.job import Site
+from fscd.schemas.results import Evaluation
 from fscd.schemas.selection import Selection
 
-DATA_SETS = flags.DEFINE_list("data_sets", ["kuairand", "simulated"], "Which to run.")
+DATA_SETS = flags.DEFINE_list("data_sets", ["kuairand"], "Which to run.")
 GATES = {
     "FSCD": {},
     "Dropout-FR": {"method": "dropout"},
@@ -46,37 +50,47 @@ def against_k(name: str, seed: int):
     """Tables 3 and 4."""
     for k in (4, 48, 12):
         baselines = {} if k == 12 else NO_BASELINES
-        run = Run.of(name, "Evaluator", seed=seed, select={"top_k": k}, baselines=baselines)
+        run = Run.of(
+            name,
+            "Evaluator",
+            seed=seed,
+            select={"top_k": k, "method": "gates"},
+            baselines=baselines,
+        )
         found, selection = run.load(Evaluation, "Evaluator"), run.load(Selection, "Selector")
-        for key, title in MODELS.items():
-            if model := getattr(found, key):
-                ours = key == "pre_ranker"
-                share = selection.cost / selection.total_cost if ours else np.nan
-                figures = [model.auc, model.gauc, model.recall or np.nan, share, model.scoring_ms]
-                yield f"K = {k}" if ours else title, figures
+        for key, (title, model) in found.models.items():
+            ours = key == "pre_ranker"
+            share = selection.cost / selection.total_cost if ours else np.nan
+            figures = [
+                model.auc,
+                model.gauc,
+                model.recall or np.nan,
+                share,
+                model.scoring_ms or np.nan,
+            ]
+            yield f"K = {k}" if ours else title, figures
     yield "Random order", [0.5, 0.5, found.recall.random, np.nan, np.nan]
 
 
 def starts(name: str, seed: int):
     """Ways to fine-tune the top 12, judged on the validation split."""
-    run = Run.of(name, "Selector", seed=seed, select={"top_k": 12})
+    run = Run.of(name, "Selector", seed=seed, select={"top_k": 12, "method": "gates"})
     folders, config = run.folders, run.config
-    inputs = [folders[step] for step in ("Selector", "ExampleGen", "Transform")]
     warm = {"gated": folders["Trainer"]}
     ways = {
         "cold": (0, {}),
         "warm": (0, warm),
-        "warm, distilled": (0.5, warm | {"baselines": folders["Baselines"]}),
+        "warm, distilled": (0.5, warm | {"teacher": folders["Baselines"]}),
     }
     for way, (share, more) in ways.items():
         with tempfile.TemporaryDirectory() as out:
-            fine_tuner.run(
-                *inputs, out, FineTuning(distill=share), config.model, config.train, seed, **more
-            )
+            inputs = [folders[step] for step in ("Selector", "ExampleGen", "Transform")]
+            learning = config.model.settled(), config.train, config.funnel, seed
+            fine_tuner.run(*inputs, out, FineTuning(distill=share), *learning, Site(), [], **more)
             model = load_model(f"{out}/{SAVED_MODEL}/{SOURCE}")
-        rows = sample(Batches(folders["Transform"], model.encoding, "validation"), 10**9)
-        scored = rows.label, metrics.sigmoid(model.logits(rows)), rows.weight
-        yield way, [metrics.auc(*scored), metrics.logloss(*scored)]
+        rows = sample(Prepared(folders["Transform"]).feed(model, "log", "validation"), 10**9)
+        scored = *rows.labels.values(), model.scores_for(rows)["score"], rows.weight
+        yield way, [metrics.auc(*scored).value, metrics.logloss(*scored)]
 
 
 TABLES = {

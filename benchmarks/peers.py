@@ -11,14 +11,14 @@ from sklearn.metrics import log_loss
 
 from benchmarks.common import NO_BASELINES, Run
 from benchmarks.reference import Bench
-from fscd.components.io.batches import Batches
 from fscd.models import metrics
-from fscd.models.batch import Stream, shuffled
-from fscd.models.model import Ranker
+from fscd.models.model import Model
+from fscd.models.training.feed import Stream
 from fscd.models.training.loop import advance
-from fscd.models.training.stepper import Stepper
+from fscd.models.training.stepper import Lesson, Stepper
 from fscd.schemas.artifacts import Gates, ModelSpec
 from fscd.schemas.config.learning import Architecture, Gating, Training
+from fscd.schemas.labels import Goal
 
 Scorings = list[list[float]]
 
@@ -27,7 +27,7 @@ def _gains(bench: Bench, seed: int, **more: object) -> list[float]:
     kinds = [index for index, f in enumerate(bench.encoding.fields) if f.kind == "categorical"]
     train, validation = (
         lightgbm.Dataset(
-            bench.rows[split].ids - bench.encoding.offsets[:-1],
+            bench.rows[split].ids,
             bench.rows[split].label,
             categorical_feature=kinds,
         )
@@ -96,11 +96,14 @@ class _Attention(keras.layers.Layer):
         self.logits = self.add_weight("logits", [fields], initializer="zeros")
         self.chosen = self.add_weight("chosen", [fields], initializer="zeros", trainable=False)
 
-    def call(self, embeddings: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return embeddings * (self.chosen + tf.nn.softmax(self.logits - 1e9 * self.chosen))[:, None]
+    def switch(self, rows, leader, shared, training):
+        return (self.chosen + tf.nn.softmax(self.logits - 1e9 * self.chosen))[None], tf.zeros([])
+
+    def prepare(self, embeddings):
+        return embeddings
 
 
-class _Pace(NamedTuple):
+class _Schedule(NamedTuple):
     """Attention learns after `wait` steps. After `first`, a field is fixed every `steps`."""
 
     wait: int
@@ -111,23 +114,33 @@ class _Pace(NamedTuple):
 
 
 def sequential_attention(bench: Bench, seed: int) -> Scorings:
-    """The one-pass form of Yasuda et al., ICLR 2023. Its results vary much with its pace."""
-    paces = [_Pace(0, 60, 40), _Pace(128, 128, 30), _Pace(128, 128, 100), _Pace(300, 300, 40)]
-    paces += [_Pace(128, 200, 40, rate=0.01, l2=1), _Pace(0, 128, 40, rate=0.1, l2=0)]
-    return [_attend(bench, seed, pace) for pace in paces]
+    """The one-pass form of Yasuda et al., ICLR 2023. Its results vary much with its schedule."""
+    schedules = [
+        _Schedule(0, 60, 40),
+        _Schedule(128, 128, 30),
+        _Schedule(128, 128, 100),
+        _Schedule(300, 300, 40),
+    ]
+    schedules += [_Schedule(128, 200, 40, rate=0.01, l2=1), _Schedule(0, 128, 40, rate=0.1, l2=0)]
+    return [_attend(bench, seed, schedule) for schedule in schedules]
 
 
-def _attend(bench: Bench, seed: int, pace: _Pace) -> list[float]:
+def _attend(bench: Bench, seed: int, schedule: _Schedule) -> list[float]:
     count, attention = len(bench.names), _Attention(len(bench.names))
-    model = Ranker(bench.encoding, ModelSpec(architecture=Architecture()), seed, attention)
-    train = Batches(bench.encoded, bench.encoding, "train")
-    gating = Gating(learning_rate=pace.rate, holdout=0)
-    with mock.patch("fscd.models.stepper.WARM_UP_STEPS", pace.wait):
-        stepper = Stepper(model, Training(l2=pace.l2), sum(train.sizes), gating)
-    stream, scores = Stream(shuffled(train, seed)), np.zeros(count)
-    advance(stepper, [stream], pace.first)
+    spec = ModelSpec(
+        architecture=Architecture(), goal=Goal(labels=bench.prepared.statistics.targets)
+    )
+    model = Model(bench.encoding, spec, seed, attention)
+    train = bench.prepared.feed(model, "log", "train")
+    gating = Gating(learning_rate=schedule.rate, holdout=0)
+    with mock.patch("fscd.models.training.stepper.WARM_UP_STEPS", schedule.wait):
+        stepper = Stepper(
+            model, Training(l2=schedule.l2), [Lesson(train)], sum(train.sizes), gating
+        )
+    stream, scores = Stream(train, seed), np.zeros(count)
+    advance(stepper, [stream], schedule.first)
     for place in range(1, 25):
-        advance(stepper, [stream], pace.steps)
+        advance(stepper, [stream], schedule.steps)
         scores[np.argmax(attention.logits - 1e9 * attention.chosen)] = 1 / place
         attention.chosen.assign((scores > 0).astype(np.float32))
         attention.logits.assign(np.zeros(count, np.float32))
@@ -138,8 +151,8 @@ PEERS = {
     "LightGBM gain": lightgbm_gain,
     "LightGBM CEGB": lightgbm_cegb,
     "Permutation": permutation,
-    "Dropout-FR": dropout_fr,
-    "DFS": dfs,
-    "FSCD, weight 1/N": paper_fscd,
+    "our gate as Dropout-FR": dropout_fr,
+    "our gate as DFS": dfs,
+    "our gate with the paper's weight": paper_fscd,
     "Sequential Attention": sequential_attention,
 }

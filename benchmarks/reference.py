@@ -1,21 +1,27 @@
 """The neutral network in which every method's fields are retrained: plain Keras and Adam."""
 
-import json
+import sys
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import tf_keras as keras
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import WORK, Run
-from fscd.components.io import batches
-from fscd.components.io.batches import Batches
+from benchmarks.common import Run, remembered
+from fscd.components.io import parts, store
+from fscd.components.io.batches import Prepared
 from fscd.models import metrics
-from fscd.models.batch import sample
 from fscd.models.estimate import units
 from fscd.schemas.config.data import SPLITS
 from fscd.schemas.cost import price
-from fscd.schemas.encoding import Encoding
+
+
+class Rows(NamedTuple):
+    ids: np.ndarray
+    """`[rows, fields]`, each field's own. A number has the id of its bucket."""
+    label: np.ndarray
+    groups: np.ndarray | None
 
 
 class Bench:
@@ -24,18 +30,21 @@ class Bench:
     def __init__(self, name: str) -> None:
         run = Run.of(name, "Transform")
         self.name, self.encoded = name, run.folders["Transform"]
-        self.encoding = run.load(Encoding, "Transform")
+        self.prepared = Prepared(self.encoded)
+        self.encoding = self.prepared.encoding
         self.names = self.encoding.names
         self.costs = price(self.encoding.fields, run.config.fields, run.config.costs, 8)
-        feeds = {split: Batches(self.encoded, self.encoding, split) for split in SPLITS}
-        self.rows = {split: sample(feed, 10**9) for split, feed in feeds.items()}
-        self.groups = {split: feed.column(batches.USER, 10**9) for split, feed in feeds.items()}
+        label, self.rows = parts.label_column(run.config.data.main_label), {}
+        for split in SPLITS:
+            found = self.prepared.columns("log", split, [*self.names, label, parts.USER], 10**9)
+            ids = np.column_stack([found[name] for name in self.names]).astype(np.int32)
+            self.rows[split] = Rows(ids, found[label], found.get(parts.USER))
 
     def ids(self, split: str, names: Collection[str]) -> np.ndarray:
         """Ids into one table that holds just these fields."""
+        sizes = [field.size for field in self.encoding.only(names).fields]
         places = [index for index, name in enumerate(self.names) if name in names]
-        shift = np.array(self.encoding.offsets)[places] - self.encoding.only(names).offsets[:-1]
-        return self.rows[split].ids[:, places] - shift.astype(np.int32)
+        return self.rows[split].ids[:, places] + (np.cumsum(sizes) - sizes).astype(np.int32)
 
     def fit(self, names: Collection[str], seed: int) -> keras.Model:
         """Width 8, 128-64 hidden units, batches of 1,024, and early stopping on validation loss."""
@@ -44,7 +53,11 @@ class Bench:
         layers = keras.layers
         model = keras.Sequential(
             [
-                layers.Embedding(self.encoding.only(names).offsets[-1], 8, input_length=len(names)),
+                layers.Embedding(
+                    sum(f.size for f in self.encoding.only(names).fields),
+                    8,
+                    input_length=len(names),
+                ),
                 layers.Flatten(),
                 layers.Dense(128, "relu"),
                 layers.Dense(64, "relu"),
@@ -72,19 +85,14 @@ class Bench:
             for split in SPLITS[1:]:
                 rows, score = self.rows[split], model(self.ids(split, names)).numpy()[:, 0]
                 found[f"{split}_auc"] = roc_auc_score(rows.label, score)
-                if (groups := self.groups[split]) is not None:
-                    found[f"{split}_gauc"] = metrics.gauc(
-                        rows.label, score, rows.weight, units(groups)
-                    ).value
+                if rows.groups is not None:
+                    gauc = metrics.gauc(rows.label, score, np.ones(len(score)), units(rows.groups))
+                    found[f"{split}_gauc"] = gauc.value
             return found
 
         return self.remember(f"retrain {seed} {sorted(names)}", measure)
 
-    def remember(self, key: str, compute):
-        file = WORK / f"{self.name}-results.jsonl"
-        known = dict(map(json.loads, file.read_text().splitlines())) if file.exists() else {}
-        if key not in known:
-            known[key] = compute()
-            with file.open("a") as lines:
-                lines.write(json.dumps([key, known[key]]) + "\n")
-        return known[key]
+    def remember(self, key: str, compute, *modules):
+        """The key also covers this file, any other `modules`, and the encoding."""
+        key = f"{self.name} {store.digest(self.encoding)} {key}"
+        return remembered(key, compute, sys.modules[__name__], *modules)

@@ -9,9 +9,11 @@ import functools
 import numpy as np
 from absl import app, flags
 
-from benchmarks.common import NO_BASELINES, Run, print_table
+from benchmarks import peers
+from benchmarks.common import NO_BASELINES, Run, print_table, ranker_auc, spread
 from benchmarks.peers import PEERS
 from benchmarks.reference import Bench
+from fscd.pipeline.cache.plan import code_fingerprint
 from fscd.schemas.selection import Selection
 
 BUDGETS = {"kuairand": (3, 6, 12), "census": (8, 15, 30)}
@@ -19,11 +21,16 @@ SEEDS = (0, 1, 2)
 
 DATA_SETS = flags.DEFINE_list("data_sets", list(BUDGETS), "Which to run.")
 METHODS = flags.DEFINE_list("methods", [*PEERS, "ours"], "Which to run.")
+FRONTIER = flags.DEFINE_bool("frontier", False, "Whether to check the frontier by retraining.")
 SPLIT = flags.DEFINE_enum("split", "test", ["test", "validation"], "Tune on validation alone.")
 
 
 def peer_result(bench: Bench, method: str, percent: int, seed: int) -> dict[str, float]:
-    scorings = bench.remember(f"{method} {seed}", functools.partial(PEERS[method], bench, seed))
+    scorings = bench.remember(
+        f"{method} {seed} {code_fingerprint()}",
+        functools.partial(PEERS[method], bench, seed),
+        peers,
+    )
     own, lists = np.array(list(bench.costs.own.values())), []
     for scores in map(np.array, scorings):
         for key in (scores, scores / own):
@@ -52,7 +59,7 @@ def compare(bench: Bench) -> None:
         run = our_result if method == "ours" else functools.partial(peer_result, method=method)
         results = [[run(bench, percent=p, seed=seed) for p in budgets] for seed in SEEDS]
         aucs = np.array([[result[auc] for result in own] for own in results])
-        row = [method, *aucs.mean(axis=0), np.mean([w[auc] for w in whole]) - aucs.mean()]
+        row = [method, *map(spread, aucs.T), spread([w[auc] for w in whole] - aucs.mean(axis=1))]
         if gauc in whole[0]:
             row.append(
                 max(w[gauc] - r[gauc] for w, own in zip(whole, results, strict=True) for r in own)
@@ -80,6 +87,11 @@ def main(_: list[str]) -> None:
         bench = Bench(name)
         compare(bench)
         if "ours" in METHODS.value and SPLIT.value == "test":
+            runs = (
+                Run.of(name, "Baselines", seed=s, baselines={"two_tower": False}) for s in SEEDS
+            )
+            print(f"\nOur own ranker, on all fields: AUC {spread(map(ranker_auc, runs))}.")
+        if FRONTIER.value:
             check_frontier(bench)
 
 

@@ -1,6 +1,7 @@
 """One request's latency on one thread, through TensorFlow's C++ loader, which the server uses.
 
-100 simulated string fields (60 user, 32 item, 8 cross) with 10 to 100,000 keys each, and a
+100 simulated fields: 60 user and 32 item fields of text with 10 to 100,000 keys each, and 8 cross
+fields, which are numbers unless `--text` says otherwise. There is a
 catalogue of 100,000 items. Each form cycles through 20 requests, and the forms take turns, so that
 a noisy moment falls on all alike.
 """
@@ -17,11 +18,11 @@ from absl import app, flags
 
 from benchmarks import stock
 from benchmarks.common import print_table, timed
-from fscd.components.serving import catalogue
-from fscd.components.serving.export import export, inputs_of
-from fscd.models.model import Ranker
-from fscd.schemas.artifacts import Input, ModelSpec
-from fscd.schemas.config.data import Data
+from fscd.components.io.weights import weights_of
+from fscd.components.serving.export import export, inputs_for
+from fscd.components.serving.item_table import rebuild
+from fscd.models.model import Model
+from fscd.schemas.artifacts import Input, Inputs, ModelSpec
 from fscd.schemas.config.learning import Architecture
 from fscd.schemas.encoding import Encoded, Encoding
 from tests.c_loader import Session
@@ -36,7 +37,10 @@ SIDES = {
 SIZES = [10, 30, 30, 100, 100, 1000, 10_000, 100_000]
 KEYS = {name: [f"{key:x}" for key in range(SIZES[int(name.split("_")[1]) % 8])] for name in SIDES}
 
-WIDTH = flags.DEFINE_integer("width", 16, "Of each embedding. Hidden units are 16 and 8 times it.")
+WIDTH = flags.DEFINE_integer("width", 4, "Of each embedding.")
+HIDDEN = flags.DEFINE_list("hidden", ["32", "16"], "The hidden units. All forms have the same.")
+TEXT = flags.DEFINE_bool("text", False, "Whether cross fields are text too.")
+COUNTS = flags.DEFINE_list("candidates", ["100", "1000", "10000"], "In a request.")
 SCORED_ROWS = flags.DEFINE_integer("scored_rows", 1_000_000, "Rows for `fscd score`.")
 random = np.random.default_rng(0)
 
@@ -45,24 +49,46 @@ def skewed(values: list[str], count: int) -> pa.Array:
     return pa.array(values).take((len(values) ** random.random(count)).astype(int) - 1)
 
 
+def is_number(name: str) -> bool:
+    return SIDES[name] == "cross" and not TEXT.value
+
+
+def values(name: str, count: int) -> pa.Array:
+    return pa.array(random.normal(size=count)) if is_number(name) else skewed(KEYS[name], count)
+
+
 def export_all(folder: str, items: pa.Table) -> None:
-    width, hidden = WIDTH.value, [16 * WIDTH.value, 8 * WIDTH.value]
+    width, hidden = WIDTH.value, list(map(int, HIDDEN.value))
+    edges = np.linspace(-3, 3, 36).tolist()
     fields = [
-        Encoded(name=n, kind="categorical", side=s, wire="bytes", keys=KEYS[n])
+        Encoded(name=n, kind="numeric", wire="float", edges=edges, interpolated=True)
+        if is_number(n)
+        else Encoded(name=n, kind="categorical", side=s, wire="bytes", keys=KEYS[n], cleaned=True)
         for n, s in SIDES.items()
     ]
-    model = Ranker(
-        Encoding(fields=fields), ModelSpec(architecture=Architecture(width=width, hidden=hidden))
-    )
-    inputs = inputs_of(model, Data(path="", label="click"))
+    spec = ModelSpec(architecture=Architecture(width=width, hidden=hidden))
+    model = weights_of(Model(Encoding(fields=fields), spec))
+    inputs = Inputs(fields=inputs_for(model.encoding))
     export(model, inputs, f"{folder}/plain")
-    pq.write_table(items, f"{folder}/items.parquet")
-    item_id = Input(name="item_id", tensor="item_id", kind="categorical", side="item", wire="bytes")
+    item_id = Input(
+        name="item_id",
+        tensor="item_id",
+        kind="categorical",
+        side="item",
+        wire="bytes",
+        cleaned=True,
+    )
     inputs = inputs.but(
         item_id=item_id, fields=[f.but(in_catalogue=f.side == "item") for f in inputs.fields]
     )
-    catalogue.rebuild(f"{folder}/plain", inputs, f"{folder}/items.parquet", f"{folder}/ours")
-    stock.export_examples_model(KEYS, width, hidden, f"{folder}/stock")
+    table = {name: items[name].combine_chunks() for name in items.column_names}
+    rebuild(model, inputs, table, f"{folder}/ours")
+    stock.export_examples_model(
+        {n: edges if is_number(n) else own for n, own in KEYS.items()},
+        width,
+        hidden,
+        f"{folder}/stock",
+    )
     user = {name: keys for name, keys in KEYS.items() if SIDES[name] == "user"}
     stock.export_two_tower(user, items["item_id"].to_pylist(), width, hidden, f"{folder}/two_tower")
 
@@ -73,13 +99,15 @@ def request(sessions: dict[str, Session], items: pa.Table, count: int) -> dict:
     for name, side in SIDES.items():
         if side != "item":
             columns[name] = (
-                skewed(KEYS[name], count)
+                values(name, count)
                 if side == "cross"
                 else pa.repeat(skewed(KEYS[name], 1)[0], count)
             )
     examples = {"examples": np.array(to_examples(pa.table(columns).select(list(SIDES))), object)}
     tensors = {
-        name: column.cast(pa.binary()).to_numpy(zero_copy_only=False)
+        name: column.cast(pa.binary() if column.type == pa.string() else pa.float32()).to_numpy(
+            zero_copy_only=False
+        )
         for name, column in columns.items()
     }
 
@@ -138,12 +166,12 @@ def main(_: list[str]) -> None:
         ]
         print_table(
             header,
-            [row for count in (100, 1000, 10_000) for row in latencies(sessions, items, count)],
+            [row for count in map(int, COUNTS.value) for row in latencies(sessions, items, count)],
         )
 
         if rows := SCORED_ROWS.value:
             pq.write_table(
-                pa.table({name: skewed(keys, rows) for name, keys in KEYS.items()}),
+                pa.table({name: values(name, rows) for name in KEYS}),
                 f"{folder}/rows.parquet",
             )
             command = [

@@ -60,15 +60,15 @@ def batches(ids: np.ndarray, label: np.ndarray, size: int = 1024) -> tf.data.Dat
 def export_examples_model(
     keys: dict[str, list[str]], width: int, hidden: Sequence[int], folder: str
 ) -> None:
-    """A SavedModel that takes a tf.Example for each candidate."""
-    layers = keras.layers
-    inputs = {name: keras.Input([], name=name, dtype="string") for name in keys}
-    embeddings = [
-        layers.Embedding(len(own) + 1, width)(layers.StringLookup(vocabulary=own)(inputs[name]))
-        for name, own in keys.items()
-    ]
+    """A SavedModel that takes a tf.Example for each candidate. A number's `keys` are its edges."""
+    layers, inputs, embeddings, spec = keras.layers, {}, [], {}
+    for name, own in keys.items():
+        is_text = isinstance(own[0], str)
+        inputs[name] = keras.Input([], name=name, dtype="string" if is_text else "float32")
+        ids = layers.StringLookup(vocabulary=own) if is_text else layers.Discretization(own)
+        embeddings.append(layers.Embedding(len(own) + 1, width)(ids(inputs[name])))
+        spec[name] = tf.io.FixedLenFeature([], inputs[name].dtype, "" if is_text else 0.0)
     stock = keras.Model(inputs, tf.sigmoid(network(hidden)(layers.Concatenate()(embeddings))))
-    spec = {name: tf.io.FixedLenFeature([], tf.string, "") for name in keys}
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")])
     def serve(examples):

@@ -1,26 +1,26 @@
-"""The Trainer and the search, against stock Keras with the same gates, network and epochs.
+"""The Trainer and the search together, against stock Keras with the same gates and epochs.
 
-Both times include building the model and checking validation loss after each epoch. The top 12
-fields of each are then retrained in the neutral network. Figures are means over three seeds.
+Both times include building the model and checking validation loss after each epoch. Stock Keras
+runs with Adam and with Adagrad, and the faster counts. The top 12 fields of each are then retrained
+in the neutral network.
 """
 
-import tempfile
+import shutil
 
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
-from absl import app
+from absl import app, flags
 
 from benchmarks import stock
-from benchmarks.common import Run, print_table, timed
+from benchmarks.common import NO_BASELINES, WORK, Run, print_table, settings_for, spread, timed
 from benchmarks.reference import Bench
-from fscd.components.io import store
-from fscd.components.selection import selector
-from fscd.components.training import trainer
-from fscd.models import Gate, loss
-from fscd.schemas.artifacts import Gates, Statistics
+from fscd.models import Gate, loss, metrics
+from fscd.schemas.artifacts import Gates
 from fscd.schemas.config.config import Config
-from fscd.schemas.selection import Select
+from fscd.schemas.selection import Selection
+
+SEEDS = flags.DEFINE_integer("seeds", 3, "How many.")
 
 
 class _TwoRates(keras.Model):
@@ -40,57 +40,40 @@ class _TwoRates(keras.Model):
         return {"loss": total}
 
 
-def theirs(bench: Bench, config: Config, epochs: int) -> tuple[float, list[str]]:
-    train = store.load(Statistics, bench.encoded).splits["train"]
+def theirs(bench: Bench, config: Config, epochs: int, optimizer) -> tuple[float, list[str]]:
+    rows, [label] = len(bench.rows["train"].label), bench.prepared.statistics.targets
     keras.utils.set_random_seed(config.seed)
-    gate = Gate(bench.costs.own, loss.cost_weight(config.gate, train), seed=config.seed)
-    offsets, shape = bench.encoding.offsets[:-1], config.model
-    train, validation = (
-        stock.batches((rows.ids - offsets).astype("int32"), rows.label)
-        for rows in (bench.rows["train"], bench.rows["validation"])
-    )
+    weight = loss.cost_weight(config.gate, rows, metrics.entropy(label.mean))
+    gate, shape = Gate(bench.costs.own, weight, seed=config.seed), config.model.settled()
+    train, validation = (stock.batches(*bench.rows[split][:2]) for split in ("train", "validation"))
 
     def fit() -> None:
-        model = stock.model(
-            [field.size for field in bench.encoding.fields], shape.width, shape.hidden, gate
-        )
-        model = stock.compiled(
-            _TwoRates(model, gate, config.gate.learning_rate), keras.optimizers.legacy.Adam()
-        )
+        sizes = [field.size for field in bench.encoding.fields]
+        model = stock.model(sizes, shape.width, shape.hidden, gate)
+        model = stock.compiled(_TwoRates(model, gate, config.gate.learning_rate), optimizer)
         model.fit(train, epochs=epochs, validation_data=validation, verbose=0)
 
     return timed(fit), gate.select(12)
 
 
 def compare(bench: Bench, seed: int) -> list[float]:
-    config = Run.of(bench.name, "Transform", seed=seed).config
-    learning = (config.model, config.train, config.seed)
-    with tempfile.TemporaryDirectory() as out:
-        own = timed(
-            lambda: trainer.run(
-                bench.encoded, out, config.fields, config.costs, config.gate, *learning
-            )
-        )
-        search = timed(
-            lambda: selector.run(out, bench.encoded, out, Select(budget="6%"), *learning)
-        )
-        gates = store.load(Gates, out)
-    epochs = round(gates.history[-1].epoch)
-    other, their_fields = theirs(bench, config, epochs)
-    our_fields = [name for _, name in sorted(zip(gates.scores, gates.names, strict=True))[-12:]]
-    aucs = [bench.retrain(fields, seed)["test_auc"] for fields in (our_fields, their_fields)]
-    return [epochs, own, other, search, *aucs]
-
-
-def row(name: str) -> list[object]:
-    bench = Bench(name)
-    epochs, own, other, search, *aucs = np.mean([compare(bench, seed) for seed in range(3)], axis=0)
-    return [name, *(f"{value:.1f}" for value in (epochs, own, other, other / own, search)), *aucs]
+    shutil.rmtree(WORK / "timed", ignore_errors=True)
+    settings = settings_for(bench.name) | {"select": {"top_k": 12}, "baselines": NO_BASELINES}
+    run = Run.of("timed", "Selector", seed=seed, **settings)
+    epochs = round(run.load(Gates, "Trainer").history[-1].epoch)
+    optimizers = keras.optimizers.legacy.Adam(), keras.optimizers.legacy.Adagrad(0.05)
+    other, their_fields = min(theirs(bench, run.config, epochs, own) for own in optimizers)
+    lists = run.load(Selection, "Selector").selected, their_fields
+    gates, search = run.seconds("Trainer"), run.seconds("Selector")
+    aucs = [bench.retrain(fields, seed)["test_auc"] for fields in lists]
+    return [epochs, gates, search, other, other / (gates + search), *aucs]
 
 
 def main(_: list[str]) -> None:
-    header = ["data", "epochs", "Trainer s", "stock s", "ratio", "search s", "our AUC", "stock AUC"]
-    print_table(header, map(row, ["kuairand", "simulated"]))
+    bench = Bench("kuairand")
+    found = np.transpose([compare(bench, seed) for seed in range(SEEDS.value)])
+    header = ["epochs", "Trainer s", "search s", "stock s", "ratio", "our AUC", "stock AUC"]
+    print_table(header, [[spread(own, 1 if own.mean() > 1 else 4) for own in found]])
 
 
 if __name__ == "__main__":
