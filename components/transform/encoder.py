@@ -123,9 +123,9 @@ _KINDS: dict[Kind, type[Encoder]] = {
 }
 
 
-def whole_ids(column: pa.Array) -> np.ndarray:
-    """An encoded column's ids, end to end. A vector counts as one value, or as missing."""
+def flat_ids(column: pa.Array) -> np.ndarray:
+    """An encoded column's ids or positions, end to end. A vector is one value, or missing."""
     if pa.types.is_fixed_size_list(column.type):
         firsts = column.flatten().to_numpy()[:: column.type.list_size]
         return np.where(np.isnan(firsts), MISSING, FIRST)
-    return values_of(column).to_numpy().astype(np.intp)
+    return values_of(column).to_numpy()

@@ -16,7 +16,7 @@ import pyarrow as pa
 from fscd.components.io import parts
 from fscd.components.io.columns import is_list, lengths
 from fscd.components.transform import outcome
-from fscd.components.transform.encoder import whole_ids
+from fscd.components.transform.encoder import flat_ids
 from fscd.models import metrics
 from fscd.schemas.artifacts import Examples, FieldStatistics, Rates, Statistics
 from fscd.schemas.encoding import FIRST, Encoded
@@ -45,7 +45,7 @@ class Tally(NamedTuple):
         if is_list(ids):
             sizes = lengths(ids)
             label, weight = label.repeat(sizes), (weight / sizes).repeat(sizes)
-        index = whole_ids(ids)
+        index = flat_ids(ids).astype(np.intp)
         return cls(np.bincount(index, weight * label, size), np.bincount(index, weight, size))
 
     @property

@@ -12,7 +12,7 @@ from fscd.components.io.beam import BeamJob
 from fscd.components.io.cells import key_hashes
 from fscd.components.io.examples import TIME, all_splits
 from fscd.components.transform import sides
-from fscd.components.transform.encoder import Encoder, whole_ids
+from fscd.components.transform.encoder import Encoder, flat_ids
 from fscd.components.transform.reading import Log
 from fscd.schemas.config.data import Data
 from fscd.schemas.encoding import MISSING, UNSEEN, Encoding, weights_column
@@ -57,7 +57,7 @@ def _encode(
 
     counts = []
     for column in (columns[field.name] for field in fields):
-        ids = whole_ids(column)
+        ids = flat_ids(column)
         counts.append([np.sum(ids == MISSING), np.sum(ids == UNSEEN), len(ids), len(column)])
     evidence, same = {}, []
     for side, key in sides.keys(data, inferring).items():

@@ -175,6 +175,8 @@ class Data(Dialect):
             )
         if self.weight and not self.path:
             raise ValueError("`weight` is for the rows of a click log. Lists have none.")
+        if self.request in self.score_columns:
+            raise ValueError(f"{self.request!r} is the request id, so it can't be a score too.")
         for key, name in self.roles():
             if name in self.labels and key != "label":
                 raise ValueError(f"{name!r} is the label, so it can't be `{key}` too.")
