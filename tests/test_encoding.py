@@ -164,7 +164,7 @@ def test_every_signature_trims_splits_and_knows_null_markers(tmp_path):
         {
             "data": {"path": str(tmp_path / "log.parquet"), "label": "click"},
             "fields": fields,
-            "select": {"top_k": 3},
+            "select": {"top_k": 3, "method": "gates"},
             "train": {"max_epochs": 2},
             "baselines": {"ranker": False, "two_tower": False},
             "catalogue": {"path": str(tmp_path / "items.parquet"), "id": "item_id"},

@@ -105,7 +105,7 @@ def test_what_is_left_out_and_why(messy, tmp_path):
 def test_a_run_with_inferred_fields_leaves_out_the_same(messy, tmp_path):
     settings = {
         "data": {"path": str(messy), "label": "clicked"},
-        "select": {"top_k": 9},
+        "select": {"top_k": 9, "method": "gates"},
         "baselines": {"ranker": False},
     }
     result = support.run(settings, tmp_path / "out")
