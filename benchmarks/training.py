@@ -134,9 +134,7 @@ def main(_: list[str]) -> None:
         table.append([f"{keys:,}", f"{own:,.0f}", *shown, f"{own / rate['limit']:.0%}"])
     limit = f"share of the products' {rate['limit']:,.0f}"
     print_table(["keys", "ours", "stock Adam", "stock Adagrad", limit], table)
-    print(
-        f"\nLists of 100, rows a second: {rate['request']:,.0f} by request, {rate['row']:,.0f} by row."
-    )
+    print(f"\nRows a second: {rate['request']:,.0f} by request, {rate['row']:,.0f} by row.")
 
 
 if __name__ == "__main__":

@@ -66,6 +66,11 @@ def command(*arguments, status=0):
     return printed.getvalue()
 
 
+def init(data, folder, *flags):
+    assert cli.main(["init", str(data), "-o", str(folder / "fscd.yaml"), *map(str, flags)]) == 0
+    return load_config(folder / "fscd.yaml"), (folder / "fscd.yaml").read_text()
+
+
 def snapshot(folder):
     """Every file under a folder but its locks, to show that nothing there changed."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())

@@ -22,10 +22,17 @@ def test_a_stored_config_run_and_model_still_work(stored, tmp_path):
     old = Result.load(folder / "run")
     assert set(old.selected) == {"age", "item_id", "tags", "query.match"}
 
-    scoring.score(old.output, f"{folder}/shop.parquet", f"{folder}/scores.parquet", Dialect())
-    auc = roc_auc_score(logs.shop()["click"], pq.read_table(folder / "scores.parquet")["score"])
+    def scores(name):
+        scoring.score(old.output, f"{folder}/shop.parquet", f"{folder}/{name}", Dialect())
+        return pq.read_table(folder / name)["score"].to_numpy()
+
+    stored_scores = scores("stored.parquet")
+    auc = roc_auc_score(logs.shop()["click"], stored_scores)
     assert auc == pytest.approx(old.metrics.pre_ranker.auc, abs=0.04)
+
+    # A refresh builds the model anew from its stored weights, with today's code.
     assert releases.refresh(old.output, f"{folder}/items.parquet").number == 2
+    assert scores("rebuilt.parquet") == pytest.approx(stored_scores, abs=1e-5)
 
     config = load_config(folder / "config.yaml")
     frozen = Select(frozen=f"{old.output}/selection.json")

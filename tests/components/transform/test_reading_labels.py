@@ -10,7 +10,7 @@ from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.labels import Label
 from tests import support
-from tests.test_init import init
+from tests.support import init
 
 ROWS = 600
 RANDOM = np.random.default_rng(0)

@@ -30,7 +30,7 @@ from fscd.schemas.encoding import (
 from fscd.schemas.errors import InputError
 from fscd.schemas.fields import Field
 from tests import support
-from tests.test_init import init
+from tests.support import init
 
 ROWS = 1200
 RANDOM = np.random.default_rng(0)

@@ -6,14 +6,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from fscd.pipeline import cli, load_config
+from fscd.pipeline import cli
 from fscd.schemas.errors import InputError
 from tests import logs, support
-
-
-def init(data, folder, *flags):
-    assert cli.main(["init", str(data), "-o", str(folder / "fscd.yaml"), *map(str, flags)]) == 0
-    return load_config(folder / "fscd.yaml"), (folder / "fscd.yaml").read_text()
+from tests.support import init
 
 
 def test_kinds_and_sides_are_inferred(tmp_path):

@@ -14,7 +14,7 @@ from fscd.schemas.artifacts import Statistics
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
 from tests import logs, support
-from tests.test_init import init
+from tests.support import init
 
 
 def inferred(folder, columns, fields=None, **data):

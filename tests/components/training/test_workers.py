@@ -53,7 +53,7 @@ TWO_DEVICES = """
 import numpy as np, tensorflow as tf
 [cpu] = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from tests.test_training import *
+from tests.models.test_training import *
 
 def losses(strategy, batch_size):
     with strategy.scope():

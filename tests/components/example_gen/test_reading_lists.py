@@ -15,7 +15,7 @@ from fscd.schemas.config.data import SPLITS
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
 from tests import support
-from tests.test_init import init
+from tests.support import init
 
 REQUESTS, SIZE, SHOWN = 120, 12, 3
 
