@@ -14,8 +14,9 @@ INTRODUCTION = """\
 
 <!-- `make docs` writes this page from schemas/. -->
 
-A config is YAML, and only `data.path` and `data.label` are required. Paths are relative to the
-file, and may be `s3://` or `gs://`. For completion in an editor, start the file with
+A config is YAML. It needs `data.path` and `data.label`, or else `data.candidates` with
+`data.request` and `data.ranker_score`. Paths are relative to the file, and may be `s3://` or
+`gs://`. For completion in an editor, start the file with
 `# yaml-language-server: $schema=PATH/TO/config.schema.json` ([the schema](config.schema.json)).
 
 `fields` may be a CSV file with a `name` column and any of the keys under

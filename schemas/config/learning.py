@@ -18,7 +18,7 @@ class Vocabulary(Record):
     max_keys: PositiveInt = 5_000_000
     """The most keys that one field keeps, by frequency."""
     buckets: Annotated[int, pydantic.Field(ge=2, le=1024)] = 32
-    """The most quantile buckets for a numeric field. With few clicks, one for every 40."""
+    """The most quantile buckets for a numeric field. A log with few clicks gets fewer."""
 
 
 class Architecture(Record):
