@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager.wrap_function import VariableHolder, WrappedFunction
 
 from fscd.components.io import store
 from fscd.models.fields.keys import DTYPES, missing_value
@@ -39,26 +40,41 @@ def build(transform_graph: str, fields: Sequence[Input]) -> tuple[tf.Module, str
     wanted = set(names.values())
     if absent := wanted - loader.structured_outputs.keys():
         raise InputError(f"fields: Transform's graph has no output {listing(sorted(absent))}.")
-    needed = [
-        name
-        for name in sorted(loader._structured_inputs)
-        if wanted - set(loader._get_fetches_keys(loader._get_feeds([name])))
-    ]
-    loader.finalize(needed, wanted)
+    needed, pruned = _pruned(loader, wanted)
+    front = _owner_of_copies(pruned)
 
     def transformed(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         raw = tf.io.parse_example(examples, {name: spec[name] for name in needed})
-        outputs = loader.apply_transform_model(raw)
+        outputs = pruned(*tf.nest.flatten(raw, expand_composites=True))
         return {field.tensor: _as_field(outputs[names[field.name]], field) for field in fields}
 
+    front.fields = tf.function(transformed, input_signature=[_EXAMPLES], autograph=False)
     note = (
         f"{_NOTE} `serving_default` takes raw tf.Examples with {listing(needed, len(needed))}. "
         "`rank`, `rank_catalogue`, `fscd score`, candidate lists and a catalogue take that "
         "Transform's outputs, which are the model's fields."
     )
-    whole = tf.function(transformed, autograph=False).get_concrete_function(_EXAMPLES)
-    pruned = saved.optimize_concrete_function(whole, strip_control_dependencies=True)
-    return _standing_alone(pruned), note
+    return front, note
+
+
+def _pruned(loader: Any, wanted: set[str]) -> tuple[list[str], Any]:
+    """The raw features that some outputs depend on, and a function that computes only those."""
+    from tensorflow_transform import tf2_utils
+
+    inputs = loader._structured_inputs
+    needed = [
+        name
+        for name in sorted(inputs)
+        if wanted - set(loader._get_fetches_keys(loader._get_feeds([name])))
+    ]
+    feeds = tf.nest.flatten([inputs[name] for name in needed], expand_composites=True)
+    outputs = {name: loader.structured_outputs[name] for name in wanted}
+    # Each output waits for every look-up in the graph, which would keep them all.
+    fetches, _ = tf2_utils.strip_and_get_tensors_and_control_dependencies(
+        tf.nest.flatten(outputs, expand_composites=True)
+    )
+    whole = WrappedFunction(loader._func_graph, VariableHolder(share_variables=True))
+    return needed, whole.prune(feeds, tf.nest.pack_sequence_as(outputs, fetches, True))
 
 
 def is_needed(inputs: Inputs) -> bool:
@@ -119,12 +135,15 @@ class _Table(tf.saved_model.experimental.TrackableResource):
         )
 
 
-def _standing_alone(function: Any) -> tf.Module:
-    """A module whose `fields` is the function, with its own copy of each table and variable."""
+def _owner_of_copies(function: Any) -> tf.Module:
+    """Makes a function use copies of its tables and variables, and returns their owner."""
     front, captures = tf.Module(), []
     front.tables, front.contents = [], []  # A table can't track its own variables.
-    for captured in function.captured_inputs:
-        copy = _copy_of(captured) if captured.dtype == tf.resource else None
+    inside = function.inputs[len(function.inputs) - len(function.captured_inputs) :]
+    for captured, placeholder in zip(function.captured_inputs, inside, strict=True):
+        copy = None
+        if captured.dtype == tf.resource:  # A pruned function still asks for all that it once used.
+            copy = _copy_of(captured) if placeholder.consumers() else tf.Variable(0.0, False)
         if isinstance(copy, _Table):
             front.tables.append(copy)
             front.contents += [copy.keys, copy.values]
@@ -134,7 +153,6 @@ def _standing_alone(function: Any) -> tf.Module:
             captured = copy.handle
         captures.append(captured)
     function.set_external_captures(captures)
-    front.fields = tf.function(lambda examples: function(examples), input_signature=[_EXAMPLES])
     return front
 
 

@@ -58,7 +58,7 @@ def _answer(listener: Listener) -> None:
         ):
             function, arguments = connection.recv()
             try:
-                answer = None, function(*arguments)
+                answer: tuple[str | None, Any] = None, function(*arguments)
             except BaseException:
                 answer = traceback.format_exc(), None
             connection.send(answer)

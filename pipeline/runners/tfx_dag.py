@@ -190,3 +190,4 @@ def run(config: Config, output: str) -> None:
         if not name.startswith("metadata.db"):  # The empty folders of earlier runs.
             store.remove(f"{built.pipeline_info.pipeline_root}/{name}")
     LocalDagRunner().run(built)
+    _mark_deleted(built.metadata_connection_config, Workspace(output).root, {})  # Old versions.

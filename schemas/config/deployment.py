@@ -63,7 +63,7 @@ class Volume(Record):
     """A persistent volume that every task mounts."""
 
     claim: str
-    """The name of the PersistentVolumeClaim."""
+    """The name of the PersistentVolumeClaim. User 1000 must be able to write to it."""
     mount: str
     """Where it is mounted."""
 

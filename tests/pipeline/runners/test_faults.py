@@ -94,7 +94,24 @@ def test_twenty_kills_at_random_moments_lose_nothing(live):
     assert {"Trainer", "Selector", "FineTuner", "Evaluator", "Validator"} <= {
         step for _, step in finished
     }
-    assert start(settings | {"seed": seed}, folder).wait() == 0
+    assert start(settings | {"seed": seed + 1}, folder).wait() == 0
+    if default_runner() == "tfx":
+        assert_the_metadata_is_true(folder)
+
+
+def assert_the_metadata_is_true(folder):
+    """After many runs, ML Metadata calls live only what is there."""
+    import ml_metadata
+
+    connection = ml_metadata.proto.ConnectionConfig()
+    connection.sqlite.filename_uri = str(folder / "out/fscd-work/tfx/metadata.db")
+    records = ml_metadata.MetadataStore(connection)
+    assert all(store.files(own.uri) for own in records.get_artifacts() if own.state == own.LIVE)
+    blessings = records.get_artifacts_by_type("ModelBlessing")
+    assert len({own.uri for own in blessings}) == len(blessings)
+    assert {own.state for own in blessings} == {blessings[0].LIVE, blessings[0].DELETED}
+    newest = max(records.get_artifacts_by_type("PushedModel"), key=lambda own: own.id)
+    assert newest.uri == Registry(str(folder / "live"), "pre_ranker").live().folder
 
 
 def test_a_failure_at_any_write_of_the_pusher_loses_nothing(live, monkeypatch):

@@ -21,6 +21,7 @@ from google.protobuf import json_format
 from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec
 from ruamel.yaml import YAML
 
+from fscd.components.io import store
 from fscd.components.release import bundles
 from fscd.pipeline import Result, load_config
 from fscd.pipeline.api import default_runner
@@ -37,6 +38,16 @@ local.init(local.SubprocessRunner(use_venv=False), "kfp-root", enable_caching=Tr
 components.load_component_from_file("pipeline.yaml")(**json.loads(sys.argv[1]))
 """
 
+# Each is in the `pipeline_spec.proto` of Kubeflow Pipelines 2.3, the oldest that we support.
+KNOWN_TO_THE_OLDEST = """
+artifactType backoffDuration backoffFactor backoffMaxDuration cachingOptions componentInputParameter
+componentRef cpuLimit cpuRequest defaultValue dependentTasks deploymentSpec enableCache
+executorLabel inputDefinitions isOptional maxRetryCount memoryLimit memoryRequest outputArtifactKey
+outputDefinitions outputParameterKey parameterType pipelineInfo producerTask resourceCount
+resourceCpuLimit resourceCpuRequest resourceMemoryLimit resourceMemoryRequest resourceType
+retryPolicy runtimeValue schemaTitle schemaVersion sdkVersion taskInfo taskOutputArtifact
+taskOutputParameter
+"""
 NAMES = [f"the field with the number {i}" for i in range(5000)]
 CLUSTER = {
     "data": {"path": "s3://logs/clicks", "label": "click", "columns": [*NAMES, "click"]},
@@ -114,6 +125,9 @@ def test_resources_types_and_caching_are_in_the_yaml(tmp_path):
     kfp_dag.write(load_config(CLUSTER), "fscd:1", None, str(tmp_path / "pipeline.yaml"))
     pipeline, platform = YAML(typ="safe").load_all(tmp_path / "pipeline.yaml")
     tasks, executors = pipeline["root"]["dag"]["tasks"], pipeline["deploymentSpec"]["executors"]
+    assert set(re.findall(r'"([a-z]+[A-Z]\w*)":', json.dumps(pipeline))) <= set(
+        KNOWN_TO_THE_OLDEST.split()
+    )
     parameters = pipeline["root"]["inputDefinitions"]["parameters"]
     assert {name: p.get("defaultValue") for name, p in parameters.items()} == {
         "data": "s3://logs/clicks",
@@ -266,3 +280,19 @@ def test_submit_says_why_no_run_started(server, monkeypatch):
     assert "403 Forbidden: No such profile." in refusal(f"{host}/refuse")
     monkeypatch.delenv("SSL_CERT_FILE")
     assert "set SSL_CERT_FILE" in refusal(host)
+
+
+def test_a_config_that_no_task_could_be_given_is_refused():
+    names = [store.digest(number) * 2 + store.digest(-number) for number in range(5000)]
+    with pytest.raises(InputError, match="even when compressed"):
+        kfp_tasks.pack(load_config(CLUSTER | {"fields": names}))
+
+
+def test_a_volume_that_tasks_cannot_write_to_says_what_to_do(monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr("fscd.pipeline.cache.plan.plan", refuse)
+    packed = kfp_tasks.pack(load_config(CLUSTER))
+    with pytest.raises(InputError, match="folder /mnt/fscd/out, once, with chown"):
+        kfp_tasks.plan_task(packed, "s3://logs/a", "", "", "/mnt/fscd/out", SimpleNamespace(uri=""))
