@@ -11,11 +11,11 @@ from fscd.components.selection.search import FieldSet, Search
 from fscd.components.selection.worth import Effects, Worth
 
 # These are shares of the loss that the best set saves.
-_NOTHING, _TIE, _CLEAR_WIN = 0.0005, 0.002, 0.01
+_NOTHING, _TIE, _CLEAR_WIN, _TOO_MUCH = 0.0005, 0.002, 0.01, 0.1
 _SIGMAS = 2
 _MOST_SAVED = 5
 """Of a ranker's order nearly all can be learned. Then this many times what is left is the scale."""
-_LIKENESS, _TWINS = 0.8, 0.95
+_LIKENESS, _TWINS = 0.8, 0.9
 """Correlations of two fields' effects."""
 
 
@@ -48,6 +48,8 @@ class Choice:
 
     def stays(self, live: FieldSet, chosen: FieldSet) -> bool:
         """Whether the live fields do about as well. One with a twin among the chosen is as good."""
+        if self.search.loss(live) - self.search.loss(chosen) > _TOO_MUCH * self._saved:
+            return False  # On few rows even this is within chance.
         effects, alike = Effects(self.estimates, chosen), live
         for name in sorted(chosen - live):
             twins = effects.stand_ins(name, sorted(alike - chosen), _TWINS)

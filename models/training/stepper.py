@@ -69,6 +69,8 @@ class Stepper:
         self._gate_adam = adam(
             schedule([WARM_UP_STEPS], [0.0, gating.learning_rate if gating else 0.0])
         )
+        # Keras makes these on first use, which inside a loop fails on several devices.
+        self._steps, _ = self._adam.iterations, self._gate_adam.iterations
         gate: Any = model.gate
         self._weights = {
             "model": [*tables, *model.dense_weights],
@@ -115,7 +117,7 @@ class Stepper:
                     total = (fits[-1] + penalties) / replicas
                 gradients |= tape.gradient(total, weights)
 
-        step, count = self._adam.iterations + 1, len(self._adagrads)
+        step, count = self._steps + 1, len(self._adagrads)
         rate = self.rate_factor * self.settings.embedding_learning_rate
         for adagrad, gradient in zip(self._adagrads, gradients["model"], strict=False):
             if gradient is not None:

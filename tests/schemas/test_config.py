@@ -37,7 +37,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" f
         (DATA + "fields: &a [*a]", "an alias refers to itself"),
         (DATA + "version: 99", "Upgrade fscd-prerank"),
         (DATA + DATA, "line 2: this is not valid YAML"),
-        ("data: {path: log.csv}", "data.label: this key is required"),
+        ("data: {path: log.csv}", "`path` and `label` go together"),
         (
             "data: {path: log.csv, label: Click}",
             "data.label: {folder}/log.csv has no column 'Click'. Did you mean 'click'?",
@@ -63,7 +63,7 @@ def test_scalars_stay_as_typed_and_paths_follow_the_file(tmp_path):
     config = load_config(tmp_path / "config.yaml")
     assert (config.data.label, config.data.positive, config.data.missing, config.data.request) == (
         "no",
-        "007",
+        ["007"],
         ["NULL"],
         None,
     )

@@ -62,7 +62,8 @@ def test_a_new_budget_retrains_nothing_and_the_search_beats_the_order(tmp_path):
     settings, output = logs.planted_settings(tmp_path, rows=10), tmp_path / "out"
     settings["data"]["path"] = str(tmp_path / "log.parquet")
     settings["fields"] = {name: {"cost": 3 if name == "dear" else 1} for name in x}
-    settings["gate"] = {"method": "dropout"}  # It ignores costs, so it puts the best field first.
+    # It ignores costs, so it puts the best field first.
+    settings["gate"] = {"method": "dropout", "cost_weight": 0.06}
     before = support.steps(settings, output, "Trainer")["Trainer"].token
     settings["select"] = {"budget": 3}
     selection = select(settings, output)

@@ -307,7 +307,7 @@ def test_field_names_may_be_any_text(tmp_path):
     pq.write_table(table, tmp_path / "log.parquet")
     settings = {
         "data": {"path": str(tmp_path / "log.parquet"), "label": "click"},
-        "select": {"top_k": 6},
+        "select": {"top_k": 6, "method": "gates"},
     }
     settings["fields"] = {name: {"kind": "categorical"} for name in names.values()} | {"class": {}}
     result = support.run(settings | {"baselines": {"ranker": False}}, tmp_path / "out")
