@@ -295,4 +295,6 @@ def test_a_volume_that_tasks_cannot_write_to_says_what_to_do(monkeypatch):
     monkeypatch.setattr("fscd.pipeline.cache.plan.plan", refuse)
     packed = kfp_tasks.pack(load_config(CLUSTER))
     with pytest.raises(InputError, match="folder /mnt/fscd/out, once, with chown"):
-        kfp_tasks.plan_task(packed, "s3://logs/a", "", "", "/mnt/fscd/out", SimpleNamespace(uri=""))
+        kfp_tasks.plan_task(
+            packed, "s3://logs/a", "6%", "", "/mnt/fscd/out", SimpleNamespace(uri="")
+        )

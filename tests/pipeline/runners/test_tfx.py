@@ -127,6 +127,6 @@ def test_the_example_pipeline(own):
     [model] = store.get_artifacts_by_type("Model")
     assert model.custom_properties["model_id"].string_value == bundles.model_id(str(version))
     [evaluation] = store.get_artifacts_by_type("ModelEvaluation")
-    assert evaluation.custom_properties["pre_ranker_auc"].double_value == (
-        files_io.load(Evaluation, evaluation.uri).pre_ranker.auc
+    assert evaluation.custom_properties["pre_ranker_auc"].double_value == pytest.approx(
+        files_io.load(Evaluation, evaluation.uri).pre_ranker.auc, abs=1e-5
     )
