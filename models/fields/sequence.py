@@ -18,6 +18,7 @@ from fscd.models.fields.table import START_SCALE
 from fscd.models.grid import EvenGrid, Grid
 from fscd.schemas.encoding import MISSING, Encoded, candidate_column, match_column
 
+_NEVER = tf.int32.max
 _GAIN = 8.0
 """Its own weights are stored this much smaller, so that they keep up with the embeddings."""
 
@@ -128,8 +129,12 @@ def _as_numbers(values: tf.Tensor) -> tf.Tensor:
 
 def _matches(values: tf.Tensor, ages: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
     """For each candidate, the least age above 0 at which its own row of `values` has it, or 0."""
-    rows = tf.shape(values)[0]
-    folded = tf.reshape(candidates, [rows, tf.size(candidates) // tf.maximum(rows, 1), 1])
-    freshness = tf.where(ages > 0, 2**30 - ages, 0)[:, None]
-    best = tf.reduce_max(tf.where(folded == values[:, None], freshness, 0), axis=2)
-    return tf.reshape(tf.where(best > 0, 2**30 - best, 0), [-1])
+    rows = tf.shape(values, tf.int64)[0]
+    each = tf.size(candidates, tf.int64) // tf.maximum(rows, 1)
+    both = tf.concat([values, tf.reshape(candidates, [rows, each])], axis=1)
+    # Numbering the distinct (value, row) pairs takes a pass, where comparing all would take many.
+    value = tf.reshape(tf.unique(tf.reshape(both, [-1]), tf.int64).idx, tf.shape(both))
+    pairs, pair = tf.unique(tf.reshape(value * rows + tf.range(rows)[:, None], [-1]))
+    old, new = tf.split(tf.reshape(pair, tf.shape(both)), [tf.shape(values)[1], -1], axis=1)
+    least = tf.math.unsorted_segment_min(tf.where(ages > 0, ages, _NEVER), old, tf.size(pairs))
+    return tf.reshape(tf.gather(tf.where(least == _NEVER, 0, least), new), [-1])
