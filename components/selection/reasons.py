@@ -39,7 +39,8 @@ class Reasons:
             saved, is_real = self._residual[name]
         else:
             return None, False
-        share = max(0.0, saved / self._loss.value)
+        saved = max(0.0, saved)
+        share = saved / (self._loss.value + saved * (name in self._chosen))
         return round(share, 6), is_real and share > NOTABLE
 
     def of(self, name: str) -> dict[str, Any]:

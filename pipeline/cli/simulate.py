@@ -113,14 +113,21 @@ def _logit(world: _World) -> tuple[np.ndarray, np.ndarray]:
 
 
 def funnel(
-    requests: int = 5000, logged: int = 800, candidates: int = 200, others: int = 45, seed: int = 0
+    requests: int = 5000,
+    logged: int = 800,
+    candidates: int = 200,
+    others: int = 45,
+    hidden: float = 0.5,
+    seed: int = 0,
 ) -> Funnel:
     """Beside `SIGNAL` there are `others`: noisy copies of its fields, and plain noise.
 
-    The lists of `logged` of the requests are kept.
+    The lists of `logged` of the requests are kept. `hidden` is the spread of a part of the log odds
+    that only the ranker can know, as if it had read the ad's text.
     """
     world, random = _World(requests, candidates, seed), np.random.default_rng(seed + 1)
     logit, is_out = _logit(world)
+    logit += hidden * np.random.default_rng(seed + 2).normal(size=len(logit))
     echoed = {"user": "user_click_rate", "item": "ad_quality", "cross": "query_ad_relevance"}
     for number in range(others):
         side = ("user", "item", "user", "item", "cross")[number % 5]

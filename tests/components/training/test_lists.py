@@ -23,7 +23,7 @@ RULES_OUT = {"ad_in_stock", "user_ad_distance"}
 def funnel(tmp_path_factory):
     """A small simulated funnel, whose lists also hold an older model's scores."""
     folder = tmp_path_factory.mktemp("funnel")
-    simulated = simulate.funnel(requests=1200, logged=500, candidates=80, others=5)
+    simulated = simulate.funnel(requests=1200, logged=500, candidates=80, others=5, hidden=0)
     noise = np.random.default_rng(0).normal(size=len(simulated.lists))
     lists = simulated.lists.append_column("old", [simulated.lists["ad_quality"].to_numpy() + noise])
     config = load_config(simulate.write(simulated._replace(lists=lists), str(folder)))
