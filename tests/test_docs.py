@@ -8,11 +8,14 @@ import shlex
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 from ruamel.yaml import YAML
 
-from fscd.pipeline import Config, cli
+from fscd.pipeline import Config, Result, cli
 from fscd.pipeline.api import default_runner
+from fscd.pipeline.cli import simulate
+from tests import support
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,14 +41,37 @@ def test_the_api_page_runs(tmp_path):
 
 @pytest.mark.parametrize("text", blocks("yaml", *PAGES))
 def test_each_config_is_valid(text):
-    settings = {"data": {"path": "log", "label": "click"}} | YAML(typ="safe").load(text)
+    data = {"path": "log", "label": "click", "scores": {"live": "two_tower_score"}}
+    settings = {"data": data} | YAML(typ="safe").load(text)
     assert Config.model_validate(settings).data.label
 
 
+def commands(*pages):
+    lines = "".join(blocks("sh", *pages)).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fscd ")]
+
+
+def test_the_walk_through_ends_with_a_served_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, yaml = ROOT / "docs/walkthrough.md", YAML(typ="safe")
+    clicks, lists, *_ = simulate.funnel(requests=800, logged=300, candidates=80, others=0)
+    lists = lists.append_column("two_tower_score", lists["ad_quality"])
+    for name, table in [("clicks", clicks), ("lists", lists)]:
+        pq.write_to_dataset(table, name)
+    draft, *others = commands(page)
+    support.command(*draft)
+    config = tmp_path / "fscd.yaml"
+    yaml.dump(yaml.load(config) | yaml.load(*blocks("yaml", page)), config)
+    for words in others:
+        support.command(*words)
+    checks = {check.name: check.passed for check in Result.load("review").metrics.checks}
+    assert checks["beats live"]
+    assert pq.read_metadata("scores.parquet").num_rows == len(lists)
+    assert (tmp_path / "models/pre_ranker/1/saved_model.pb").exists()
+
+
 def test_each_command_is_valid():
-    lines = "".join(blocks("sh", *PAGES)).replace("\\\n", " ").splitlines()
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fscd ")]
-    assert {cli.parser().parse_args(words).command for words in commands} >= {
+    assert {cli.parser().parse_args(words).command for words in commands(*PAGES)} >= {
         "init",
         "run",
         "push",

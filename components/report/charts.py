@@ -13,11 +13,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fscd.schemas.artifacts import Gates
-from fscd.schemas.results import Metrics
+from fscd.schemas.results import Metrics, Quality
 from fscd.schemas.selection import Selection
 
 KEPT, DROPPED, ACCENT = "#1864ab", "#9aa4af", "#d9480f"
-_COLORS = (KEPT, ACCENT, "#5b6673", "#2b8a3e", "#862e9c")
+_COLORS = (KEPT, "#5b6673", ACCENT, "#2b8a3e", "#862e9c")
 
 
 class Chart(NamedTuple):
@@ -58,12 +58,18 @@ def _plain(title: str) -> str:
     return title[:24].replace("$", r"\$").lstrip("_")
 
 
+def _colored(metrics: Metrics) -> list[tuple[str, Quality, str]]:
+    """A model has one color in all charts."""
+    colors = itertools.cycle(_COLORS)
+    return [(title, own, next(colors)) for title, own in metrics.models.values()]
+
+
 def recall(metrics: Metrics) -> Chart | None:
     if not metrics.recall:
         return None
     axes, told = _axes("Candidates passed on", f"Recall of the top {metrics.recall.shown}"), []
-    curves = [(title, own) for title, own in metrics.models.values() if own.recall_curve]
-    for (title, own), color in zip(curves, itertools.cycle(_COLORS), strict=False):
+    curves = [(title, own, color) for title, own, color in _colored(metrics) if own.recall_curve]
+    for title, own, color in curves:
         points = zip(*own.recall_curve.items(), strict=True)
         axes.plot(*points, "o-", color=color, markersize=3.5, label=_plain(title))
         steps = ", ".join(f"{value:.0%} at {passed}" for passed, value in own.recall_curve.items())
@@ -124,7 +130,7 @@ def calibration(metrics: Metrics) -> Chart | None:
         return None
     axes = _axes("Predicted mean", "Observed mean")
     axes.axline((0, 0), slope=1, color="#ced4da", ls="--", label="Ideal")
-    for (title, own), color in zip(metrics.models.values(), itertools.cycle(_COLORS), strict=False):
+    for title, own, color in _colored(metrics):
         if bins := own.reliability:
             points = [b.predicted for b in bins], [b.observed for b in bins]
             axes.plot(*points, "o-", color=color, markersize=3.5, label=_plain(title))
