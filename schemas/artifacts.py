@@ -208,6 +208,8 @@ class Inputs(Stored):
     fields: list[Input]
     item_id: Input | None = None
     """The id that `rank_catalogue` takes in place of the catalogue's fields."""
+    raw_features: list[str] = []
+    """What `serving_default` takes in place of the fields, after a stock Transform."""
     outputs: list[str] = ["score"]
     table_rates: dict[str, Rates] = {}
     """The rates of the catalogue's fields among its items, which a new table is held to."""
@@ -224,8 +226,13 @@ class Inputs(Stored):
     def contract(self) -> list[tuple[object, ...]]:
         """What callers depend on. Models that differ here can't share a name."""
         scores = [tuple(self.outputs)] if self.outputs[1:] else []
-        return scores + sorted(
-            (f.tensor, f.name, f.side, f.wire, f.has_length, f.in_catalogue)
-            + ((f.length,) if f.kind == "vector" else ())
-            for f in self.all_fields
+        raw = [("raw", *self.raw_features)] if self.raw_features else []
+        return (
+            scores
+            + raw
+            + sorted(
+                (f.tensor, f.name, f.side, f.wire, f.has_length, f.in_catalogue)
+                + ((f.length,) if f.kind == "vector" else ())
+                for f in self.all_fields
+            )
         )

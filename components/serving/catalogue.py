@@ -9,7 +9,6 @@ from fscd.components.io import examples as examples_io
 from fscd.components.io import store
 from fscd.components.io.weights import runnable
 from fscd.components.io.wire import all_to_wire, wire_of
-from fscd.components.serving.front import is_needed
 from fscd.components.serving.inference import Served
 from fscd.components.serving.item_table import rates, read_table, readers_of, rebuild
 from fscd.components.transform import sides
@@ -53,7 +52,7 @@ def run(model: str, examples: str, out: str, catalogue: Catalogue, network: str)
     for name in (SAVED_MODEL, MEASURED_MODEL):
         if store.exists(f"{model}/{name}"):
             source = runnable(f"{model}/{name}/{SOURCE}", network)
-            front = Served(f"{model}/{name}").front if is_needed(inputs) else None
+            front = Served(f"{model}/{name}").front if inputs.raw_features else None
             rebuild(source, inputs.but(notes=notes), table, f"{out}/{name}", front)
     store.save(_beside_the_log(source.encoding, inputs, table, examples), out)
 

@@ -7,7 +7,6 @@ fields need, and holds its vocabularies in variables, so it reads no file and ne
 import contextlib
 import itertools
 import uuid
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -20,13 +19,12 @@ from fscd.models.serving.servable import Servable
 from fscd.schemas.artifacts import Input, Inputs
 from fscd.schemas.errors import InputError, listing
 
-_NOTE = "The export holds your Transform's graph."
 _EXAMPLES = tf.TensorSpec([None], tf.string, "examples")
 _RAGGED = "$ragged_values"  # TF Transform adds this to a ragged output's name when it writes it.
 
 
-def build(transform_graph: str, fields: Sequence[Input]) -> tuple[tf.Module, str]:
-    """The front for these fields, and a note that says what each signature then takes."""
+def build(transform_graph: str, inputs: Inputs) -> tuple[tf.Module, Inputs]:
+    """The front for a model's inputs, and those inputs with the raw features that it takes."""
     import tensorflow_transform as tft
     from tensorflow_transform.saved import saved_transform_io_v2 as saved
 
@@ -36,6 +34,7 @@ def build(transform_graph: str, fields: Sequence[Input]) -> tuple[tf.Module, str
         loader = saved.SavedModelLoader(output.transform_savedmodel_dir)
     if loader.load_v2_in_compat:
         raise InputError("Transform's graph can't be exported. Set force_tf_compat_v1=False.")
+    fields = inputs.fields
     names = {field.name: field.name.removesuffix(_RAGGED) for field in fields}
     wanted = set(names.values())
     if absent := wanted - loader.structured_outputs.keys():
@@ -50,11 +49,12 @@ def build(transform_graph: str, fields: Sequence[Input]) -> tuple[tf.Module, str
 
     front.fields = tf.function(transformed, input_signature=[_EXAMPLES], autograph=False)
     note = (
-        f"{_NOTE} `serving_default` takes raw tf.Examples with {listing(needed, len(needed))}. "
+        "The export holds your Transform's graph. "
+        f"`serving_default` takes raw tf.Examples with {listing(needed, len(needed))}. "
         "`rank`, `rank_catalogue`, `fscd score`, candidate lists and a catalogue take that "
         "Transform's outputs, which are the model's fields."
     )
-    return front, note
+    return front, inputs.but(raw_features=needed, notes=[*inputs.notes, note])
 
 
 def _pruned(loader: Any, wanted: set[str]) -> tuple[list[str], Any]:
@@ -75,11 +75,6 @@ def _pruned(loader: Any, wanted: set[str]) -> tuple[list[str], Any]:
     )
     whole = WrappedFunction(loader._func_graph, VariableHolder(share_variables=True))
     return needed, whole.prune(feeds, tf.nest.pack_sequence_as(outputs, fetches, True))
-
-
-def is_needed(inputs: Inputs) -> bool:
-    """Whether the model that these inputs describe was exported with a front."""
-    return any(note.startswith(_NOTE) for note in inputs.notes)
 
 
 def serving_default(servable: Servable, front: tf.Module) -> Any:

@@ -13,7 +13,6 @@ from fscd.components.io.readers import Reader
 from fscd.components.io.tables import wire_blocks
 from fscd.components.io.wire import to_tensor
 from fscd.components.serving.export import export
-from fscd.components.serving.front import is_needed
 from fscd.components.transform.encoder import Encoder
 from fscd.models.serving.servable import Items
 from fscd.models.training.warm_start import Weights
@@ -50,7 +49,7 @@ def rebuild(
     model: Weights, inputs: Inputs, table: dict[str, pa.Array], out: str, front: Any = None
 ) -> None:
     """Exports a model again with this item table. It takes no training, and no log."""
-    if is_needed(inputs) and not front:
+    if inputs.raw_features and not front:
         raise InputError(
             "The model holds the graph of your Transform, and its catalogue holds that "
             "Transform's outputs. Run your TFX pipeline again with the new table."

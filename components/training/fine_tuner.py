@@ -6,7 +6,7 @@ from fscd.components.io import progress, store, weights
 from fscd.components.io.batches import Prepared
 from fscd.components.selection.latency import Clock
 from fscd.components.serving import front
-from fscd.components.serving.export import export, inputs_for, inputs_of
+from fscd.components.serving.export import export, inputs_of
 from fscd.components.training.checkpoints import FileCheckpoints
 from fscd.components.training.course import Course
 from fscd.components.training.distilling import Distilled
@@ -96,10 +96,9 @@ def run(
             trained = {MEASURED_MODEL: trained[SAVED_MODEL], SAVED_MODEL: weights.weights_of(model)}
 
     progress.say("exporting")
-    if transform_graph:
-        before, note = front.build(transform_graph, inputs_for(encoding))
-        notes.append(note)
     inputs = inputs_of(encoding, course.goal, store.load(Examples, examples).data).but(notes=notes)
+    if transform_graph:
+        before, inputs = front.build(transform_graph, inputs)
     for folder, own in trained.items():
         export(own, inputs, f"{out}/{folder}", front=before)
 

@@ -73,6 +73,8 @@ def _from_lines(uri: str, field: Field, dialect: Dialect) -> pa.Array | None:
         with formats.opened(uri, compression) as file:
             text = codecs.decode(file.read(), dialect.encoding).removeprefix("\ufeff")
     except (OSError, UnicodeError) as error:
+        if store.is_fault(error):
+            raise
         raise InputError(f"{uri} can't be read as {dialect.encoding} text: {error}.") from None
     lines = text.split("\n")
     cells = [cell.strip(' "\r') for cell in re.split(r"[,;\t]", lines[0])]

@@ -20,6 +20,8 @@ from fscd.schemas.encoding import FIRST, MISSING, Encoded
 _LARGEST = float(np.finfo(np.float32).max)
 _STEP_GAIN = 4.0
 """Steps are stored this much smaller, which makes them learn faster than the network."""
+_FEW_STEPS_GAIN = 256.0
+"""Over the edges squared. A flag has one step, which must keep up with a key's embedding."""
 _MISSING_GAIN = 8.0
 
 
@@ -35,8 +37,9 @@ class Numeric(Block):
         counts = np.array([field.size - FIRST for field in fields])[:, None, None]
         used = np.arange(self._rows - FIRST)[:, None] < counts
         self._mean = tf.constant(used / counts, tf.float32)
+        self._gain = np.maximum(_STEP_GAIN, _FEW_STEPS_GAIN / counts**2).astype(np.float32)
         slope = setup.random.normal(0, 4 * START_SCALE, (len(fields), 1, self.width)) / counts
-        self.steps = tf.Variable((used * slope / _STEP_GAIN).astype(np.float32))
+        self.steps = tf.Variable((used * slope / self._gain).astype(np.float32))
         # The first row is the mean of the edges' vectors, and the second a missing value's.
         self.anchors = tf.Variable(np.zeros((len(fields), 2, self.width), np.float32))
         self._frozen: list[tf.Variable] = []
@@ -59,7 +62,7 @@ class Numeric(Block):
     def _vectors(self) -> tf.Tensor:
         """`[fields, ids, width]`."""
         level, missing = tf.split(self.anchors * _MISSING_GAIN, 2, axis=1)
-        edges = tf.cumsum(self.steps * _STEP_GAIN, axis=1)
+        edges = tf.cumsum(self.steps * self._gain, axis=1)
         edges += level - tf.reduce_sum(edges * self._mean, axis=1, keepdims=True)
         return tf.concat([missing] * FIRST + [edges], axis=1)
 
@@ -82,7 +85,7 @@ class Numeric(Block):
             own = arrays[f"embedding/{field.name}"]
             steps[index, 1 : field.size - FIRST] = np.diff(own[FIRST:], axis=0)
             anchors[index] = own[FIRST:].mean(axis=0), own[MISSING]
-        self.steps.assign(steps / _STEP_GAIN)
+        self.steps.assign(steps / self._gain)
         self.anchors.assign(anchors / _MISSING_GAIN)
 
 

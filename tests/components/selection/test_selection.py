@@ -35,6 +35,11 @@ def test_the_gates_find_the_planted_truth(seed, tmp_path):
     assert kept == logs.PLANTED_TRUTH
 
 
+def test_two_numeric_flags_that_only_matter_together_are_found_in_a_small_log(tmp_path):
+    settings = logs.planted_settings(tmp_path, rows=4000, fields=None)
+    assert {"left", "right"} <= set(select(settings, tmp_path / "out").selected)
+
+
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")

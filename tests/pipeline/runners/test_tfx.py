@@ -84,7 +84,7 @@ def test_the_example_pipeline(own):
     tmp_path, _ = own
     version = min((tmp_path / "serving").iterdir())
     inputs = json.loads((version / "assets.extra/inputs.json").read_text())
-    assert {"cheap", "dear"} <= {field["name"] for field in inputs["fields"]}
+    assert {field["name"] for field in inputs["fields"]} == logs.PLANTED_TRUTH
     files = list(tmp_path.glob("artifacts/StatisticsGen/statistics/*/Split-*/FeatureStats.pb"))
     found = [
         DatasetFeatureStatisticsList.FromString(file.read_bytes()).datasets[0] for file in files
