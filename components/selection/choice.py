@@ -12,6 +12,7 @@ from fscd.components.selection.worth import Effects, Worth
 
 # These are shares of the loss that the best set saves.
 _NOTHING, _TIE, _CLEAR_WIN, _TOO_MUCH = 0.0005, 0.002, 0.01, 0.1
+_ALL_IDLE, _LEFT_OF_A_TWIN = 0.01, 0.2
 _SIGMAS = 2
 _MOST_SAVED = 5
 """Of a ranker's order nearly all can be learned. Then this many times what is left is the scale."""
@@ -74,17 +75,23 @@ class Choice:
         return names
 
     def _pruned(self, names: FieldSet) -> FieldSet:
+        """Drops the fields that don't count, until their small gains would add up to one that does.
+
+        What the others can nearly all make up for is not added in.
+        """
+        loss, spare = self.search.loss, _ALL_IDLE * min(self._saved, self.search.loss(self._best))
         while True:
             effects = Effects(self.estimates, names)
-            free = (
-                n
-                for n in reversed(self._preferred)
-                if n in names and self.limits.allows(names - {n})
-            )
-            idle = next((name for name in free if not self.counts(name, effects.worth(name))), None)
-            if idle is None:
+            for name in reversed(self._preferred):
+                if name not in names or not self.limits.allows(names - {name}):
+                    continue
+                worth, apparent = effects.worth(name), loss(names - {name}) - loss(names)
+                lost = apparent if worth.saved > _LEFT_OF_A_TWIN * apparent > 0 else 0
+                if not self.counts(name, worth) and lost <= spare:
+                    names, spare = names - {name}, spare - lost
+                    break
+            else:
                 return names
-            names -= {idle}
 
     def stand_ins(self, effects: Effects, names: FieldSet, name: str) -> list[str]:
         """The fields that do what a kept one does, and bring back most of its gain in its place."""

@@ -1,6 +1,7 @@
 """Planted truths, limits and evidence, through the real steps."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,12 @@ from sklearn.metrics import roc_auc_score
 
 from fscd.components.evaluation import predictions
 from fscd.components.io import store
+from fscd.components.selection.choice import Choice
 from fscd.components.selection.latency import Clock
 from fscd.components.selection.limits import Limits
 from fscd.components.selection.search import Search
 from fscd.components.selection.top_k import top_fields
+from fscd.models.estimate import Estimate
 from fscd.schemas.artifacts import FieldStatistics, Gates, Rates, Statistics
 from fscd.schemas.config.learning import Architecture
 from fscd.schemas.cost import Costs
@@ -33,6 +36,25 @@ def test_the_gates_find_the_planted_truth(seed, tmp_path):
     gates = store.load(Gates, jobs["Trainer"].out)
     kept = {name for name, p in zip(gates.names, gates.keep_probabilities, strict=True) if p > 0.5}
     assert kept == logs.PLANTED_TRUTH
+
+
+def test_many_small_gains_are_not_all_pruned():
+    """Each of 100 fields saves too little to count, but together they save 4% of the loss."""
+    gains = {"big": 0.5} | {f"small_{number}": 0.0002 for number in range(100)}
+    effects = np.eye(len(gains) + 1)
+
+    def outputs_and_loss(names):
+        outputs = effects[:, [place for place, name in enumerate(gains) if name in names]].sum(1)
+        return outputs[:, None], Estimate(1.02 - sum(gains[name] for name in names), np.zeros(2))
+
+    estimates = mock.Mock(outputs_and_loss=outputs_and_loss)
+    estimates.loss = lambda names: outputs_and_loss(names)[1].value
+    estimates.rows.size, estimates.objective.goal.passed = len(effects), None
+    search = Search(estimates, mock.Mock(), list(gains))
+    search.loss(frozenset(gains))
+    kept = Choice(search, estimates, list(gains), closed=[])._pruned(frozenset(gains))
+    assert "big" in kept
+    assert len(gains) - len(kept) == pytest.approx(0.01 * 0.5 / 0.0002, abs=1)
 
 
 def test_two_numeric_flags_that_only_matter_together_are_found_in_a_small_log(tmp_path):
