@@ -215,7 +215,7 @@ def test_a_messy_log_gives_the_clean_ones_selection_and_scores(tmp_path):
     for name in ("clean", "messy"):
         settings = {
             "data": {"path": str(tmp_path / name), "label": "click", "request": "request"},
-            "select": {"top_k": 5, "keep": ["tags"]},
+            "select": {"top_k": 5, "keep": ["tags", "shop_id"]},
             "baselines": {"ranker": False, "two_tower": False},
         }
         result = support.run(settings, tmp_path / f"{name}-out")
