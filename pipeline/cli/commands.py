@@ -55,7 +55,7 @@ def demo(arguments: Namespace) -> None:
     from fscd.pipeline.cli import simulate
 
     funnel = simulate.funnel()
-    config = simulate.write(funnel, f"{store.absolute(arguments.output)}/simulated")
+    config = simulate.write(funnel, f"{store.absolute(arguments.output)}/funnel")
     _say(
         f"Simulated an ad funnel with {len(funnel.fields)} fields: {len(funnel.clicks):,} shown "
         f"rows, and {len(funnel.lists) // funnel.candidates:,} lists of {funnel.candidates}."

@@ -156,9 +156,8 @@ def write(simulated: Funnel, folder: str) -> str:
             pq.write_table(table, draft, use_dictionary=False)
     lines = [f"{name},{f.kind},{f.side},{f.compute}\n" for name, f in simulated.fields.items()]
     store.write(f"{folder}/fields.csv", "name,kind,side,compute\n" + "".join(lines))
-    # The user may have edited the config, and an earlier release's is for another log.
     config, sizes = f"{folder}/config.yaml", simulated.candidates
-    if not store.exists(config) or b"candidates" not in store.read(config):
+    if not store.exists(config):  # The user may have edited it.
         store.write(
             config, _CONFIG.format(candidates=sizes, passed=max(SHOWN, sizes // 10), shown=SHOWN)
         )
