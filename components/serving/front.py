@@ -14,8 +14,8 @@ from tensorflow.python.eager.wrap_function import VariableHolder, WrappedFunctio
 
 from fscd.components.io import store
 from fscd.models.fields.keys import DTYPES, missing_value
-from fscd.models.grid import EvenGrid
 from fscd.models.serving.servable import Servable
+from fscd.models.serving.signatures import score_examples
 from fscd.schemas.artifacts import Input, Inputs
 from fscd.schemas.errors import InputError, listing
 
@@ -83,8 +83,7 @@ def serving_default(servable: Servable, front: tf.Module) -> Any:
     def signature(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         tensors = front.fields(examples)
         raw = {field.name: tensors[field.tensor] for field in servable.inputs().fields}
-        scores = servable.scores(raw, EvenGrid(tf.size(examples) + 1, 1))
-        return {name: own[:-1] for name, own in scores.items()}
+        return score_examples(servable, raw, tf.size(examples))
 
     return tf.function(signature, autograph=False).get_concrete_function(_EXAMPLES)
 

@@ -62,9 +62,13 @@ def arguments(inputs: Inputs) -> dict[str, list[Input]]:
 
 
 def serving_default(servable: Servable, given: Raw) -> Outputs:
-    """Each example is a request of one candidate."""
-    raw = _parse(given["examples"], servable.inputs().fields)
-    scores = servable.scores(raw, EvenGrid(tf.size(given["examples"]) + 1, 1))
+    examples = given["examples"]
+    return score_examples(servable, _parse(examples, servable.inputs().fields), tf.size(examples))
+
+
+def score_examples(servable: Servable, raw: Raw, count: tf.Tensor) -> Outputs:
+    """Scores each example as a request of one candidate. In `raw`, one filler row follows them."""
+    scores = servable.scores(raw, EvenGrid(count + 1, 1))
     return {name: own[:-1] for name, own in scores.items()}
 
 
