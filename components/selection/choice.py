@@ -42,10 +42,11 @@ class Choice:
         self._best = min(filter(self.limits.allows, search.losses), key=search.loss)
         least = search.loss(self._best)
         self._saved = min(max(0, search.loss(frozenset()) - least), _MOST_SAVED * least)
+        self._pruning_scale = min(self._saved, least)
 
     def counts(self, name: str, worth: Worth) -> bool:
         chance = _SIGMAS * worth.error if name in self._closed else 0
-        return worth.saved > max(_NOTHING * min(self._saved, self.search.loss(self._best)), chance)
+        return worth.saved > max(_NOTHING * self._pruning_scale, chance)
 
     def stays(self, live: FieldSet, chosen: FieldSet) -> bool:
         """Whether the live fields do about as well. One with a twin among the chosen is as good."""
@@ -79,7 +80,7 @@ class Choice:
 
         What the others can nearly all make up for is not added in.
         """
-        loss, spare = self.search.loss, _ALL_IDLE * min(self._saved, self.search.loss(self._best))
+        loss, spare = self.search.loss, _ALL_IDLE * self._pruning_scale
         while True:
             effects = Effects(self.estimates, names)
             for name in reversed(self._preferred):
