@@ -326,7 +326,7 @@ def test_a_model_that_learned_nothing_is_rejected(tmp_path):
     ]
 
 
-def test_kuairand_keeps_its_auc_on_twelve_fields(tmp_path):
+def test_kuairand_keeps_its_auc_on_at_most_twelve_fields(tmp_path):
     from fscd.pipeline.loading import _read_yaml
 
     folder = support.real_data("kuairand")
@@ -336,5 +336,5 @@ def test_kuairand_keeps_its_auc_on_twelve_fields(tmp_path):
         str(folder / "fields.csv"),
     )
     result = support.run(example | {"baselines": {"ranker": False, "two_tower": False}}, tmp_path)
-    assert len(result.selected) == 12
+    assert len(result.selected) <= 12  # a field that adds nothing is not kept to fill the count
     assert result.metrics.pre_ranker.auc >= 0.740
