@@ -1,7 +1,7 @@
 """One request's latency on one thread, through TensorFlow's C++ loader, which the server uses.
 
 100 simulated fields: 60 user and 32 item fields of text with 10 to 100,000 keys each, and 8 cross
-fields, which are numbers unless `--text` says otherwise. There is a
+fields, which are numbers unless `--text` says otherwise. One text in 20 is unseen. There is a
 catalogue of 100,000 items. Each form cycles through 20 requests, and the forms take turns, so that
 a noisy moment falls on all alike.
 """
@@ -46,7 +46,10 @@ random = np.random.default_rng(0)
 
 
 def skewed(values: list[str], count: int) -> pa.Array:
-    return pa.array(values).take((len(values) ** random.random(count)).astype(int) - 1)
+    places = (len(values) ** random.random(count)).astype(int) - 1
+    return pa.array([*values, "unseen"]).take(
+        np.where(random.random(count) < 0.05, len(values), places)
+    )
 
 
 def is_number(name: str) -> bool:

@@ -43,41 +43,68 @@ def lookup_table(keys: tf.Tensor, ids: np.ndarray, default: int) -> tf.lookup.St
 
 
 class Keys(tf.Module):
-    """Turns one field's raw values, of any shape, into ids that start at `offset`."""
+    """One look-up table for some fields, each of whose ids start at its offset.
 
-    def __init__(self, field: Encoded, offset: int = 0) -> None:
+    A value is found by its `codes`, mixed with a random number for its field. The chance that an
+    unseen value takes a key's place is the number of keys over 2⁶³.
+    """
+
+    def __init__(self, fields: Sequence[Encoded], offsets: Sequence[int]) -> None:
         super().__init__()
-        self._field, self.offset = lambda: field, offset  # A closure keeps it out of checkpoints.
-        self.nothing = MISSING_ON_THE_WIRE[field.wire]
-        markers = spelling.markers(field) if field.wire == "bytes" else field.missing
-        ids = dict(zip(_parse(field.keys, field.wire), range(FIRST, field.size), strict=True))
-        if field.bracketed and field.wire == "bytes":
-            # A graph can't undo JSON's escapes, so the table holds those spellings too.
-            escaped = (json.dumps(key)[1:-1].encode() for key in field.keys)
-            ids = dict(zip(escaped, range(FIRST, field.size), strict=True)) | ids
-        ids |= dict.fromkeys([self.nothing, *_parse(markers, field.wire)], MISSING)
-        keys = _hashable(tf.constant(list(ids), DTYPES[field.wire]))
-        self._table = lookup_table(keys, offset + np.array(list(ids.values())), offset + UNSEEN)
+        salts = np.random.default_rng(0).integers(0, 2**63, len(fields))
+        each = list(map(_entries, fields))
+        keys = np.concatenate([own ^ salt for (own, _), salt in zip(each, salts, strict=True)])
+        ids = np.concatenate([own + start for (_, own), start in zip(each, offsets, strict=True)])
+        keys, firsts = np.unique(keys, return_index=True)
+        self._table = lookup_table(tf.constant(keys), ids[firsts], -1)
+        self._salts = tf.constant(salts)
+        self._unseen = tf.constant(np.add(offsets, UNSEEN), tf.int32)
 
-    @property
-    def field(self) -> Encoded:
-        return self._field()
+    def __call__(self, codes: tf.Tensor, field: Any = 0) -> tf.Tensor:
+        """The ids. `field` numbers the field of each code, and is broadcast."""
+        ids = self._table.lookup(tf.bitwise.bitwise_xor(codes, tf.gather(self._salts, field)))
+        return tf.where(ids < 0, self.unseen(field), ids)
 
-    def __call__(self, values: tf.Tensor) -> tf.Tensor:
-        return self.of_clean(clean(values, self.field))
+    def unseen(self, field: Any) -> tf.Tensor:
+        return tf.gather(self._unseen, field)
 
-    def of_clean(self, values: tf.Tensor) -> tf.Tensor:
-        return self._table.lookup(_hashable(values))
 
-    def weights(self, lists: tf.Tensor) -> tf.Tensor:
-        """The weight of each of a list's values, which is 1 where none is written."""
-        if not self.field.weighted:
-            return tf.ones(tf.shape(clean(lists, self.field)))
-        pieces = _pieces(lists, self.field)
-        has_one = tf.strings.regex_full_match(pieces, spelling.ONLY_THE_WEIGHT[0])
-        return tf.strings.to_number(
-            tf.where(has_one, _rewritten(pieces, [spelling.ONLY_THE_WEIGHT]), "1")
-        )
+def _entries(field: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that a field knows, and their ids. Of two equal codes the first counts."""
+    ids, keys = np.arange(FIRST, field.size), field.keys
+    markers: list[Any] = [MISSING_ON_THE_WIRE[field.wire]]
+    if field.wire != "bytes":
+        markers += _parse(field.missing, field.wire)
+        values = np.array(keys, DTYPES[field.wire].as_numpy_dtype)
+    else:
+        spelled = map(str.encode, spelling.markers(field))  # No trimmed text equals a padded one.
+        markers += [own for own in spelled if own == own.strip() or not field.cleaned]
+        if field.bracketed:  # A graph can't undo JSON's escapes, so those spellings count too.
+            ids, keys = np.tile(ids, 2), [*keys, *(json.dumps(key)[1:-1] for key in keys)]
+        values = np.array(keys, object)
+    found = [codes(tf.constant(own, DTYPES[field.wire])).numpy() for own in (markers, values)]
+    return np.concatenate(found), np.concatenate([np.full(len(markers), MISSING), ids])
+
+
+def codes(values: tf.Tensor) -> tf.Tensor:
+    """An int64 for each value: a text's fingerprint, or a float's bits, with one 0 and one NaN."""
+    if values.dtype == tf.string:
+        return tf.strings.to_hash_bucket_fast(values, 2**63 - 1)
+    if values.dtype == tf.int64:
+        return values
+    bits = tf.cast(tf.bitcast(tf.where(values == 0, 0.0, values), tf.int32), tf.int64)
+    return tf.where(tf.math.is_nan(values), tf.constant(2**40, tf.int64), bits)
+
+
+def weights_of(lists: tf.Tensor, field: Field) -> tf.Tensor:
+    """The weight of each of a list's values, which is 1 where none is written."""
+    if not field.weighted:
+        return tf.ones(tf.shape(clean(lists, field)))
+    pieces = _pieces(lists, field)
+    has_one = tf.strings.regex_full_match(pieces, spelling.ONLY_THE_WEIGHT[0])
+    return tf.strings.to_number(
+        tf.where(has_one, _rewritten(pieces, [spelling.ONLY_THE_WEIGHT]), "1")
+    )
 
 
 def clean(values: tf.Tensor, field: Field) -> tf.Tensor:
@@ -122,20 +149,9 @@ def _rewritten(text: tf.Tensor, rewrites: Sequence[spelling.Rewrite]) -> tf.Tens
 
 
 def _parse(texts: list[str], wire: Wire) -> list[object]:
-    """Those of the texts that are values of the wire type, as such values."""
+    """Those of the texts that are numbers of the wire type, as such numbers."""
     values: list[object] = []
     for text in texts:
         with contextlib.suppress(ValueError, OverflowError):
-            if wire == "bytes":
-                values.append(text.encode())
-            else:
-                values.append(int(np.int64(text)) if wire == "int64" else float(text))
+            values.append(int(np.int64(text)) if wire == "int64" else float(text))
     return values
-
-
-def _hashable(values: tf.Tensor) -> tf.Tensor:
-    """Tables take no float keys, so floats go by their bits, with one zero and one NaN."""
-    if values.dtype != tf.float32:
-        return values
-    bits = tf.cast(tf.bitcast(tf.where(values == 0, 0.0, values), tf.int32), tf.int64)
-    return tf.where(tf.math.is_nan(values), tf.constant(2**40, tf.int64), bits)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from fscd.models.batch import Bags
 from fscd.models.fields.block import Block, Columns, Encode, Setup, Source
-from fscd.models.fields.keys import Keys
+from fscd.models.fields.keys import Keys, clean, codes, weights_of
 from fscd.models.grid import Grid
 from fscd.schemas.encoding import MISSING, Encoded, weights_column
 
@@ -32,7 +32,7 @@ class Multi(Block):
         return {name: Bags.side_by_side(own) for name, own in bags.items() if own}
 
     def encoder(self) -> Encode:
-        return _Encoder([Keys(f, self._tables.offset(f.owner)) for f in self.fields])
+        return _Encoder(self.fields, [self._tables.offset(field.owner) for field in self.fields])
 
     def __call__(self, columns: Columns, grid: Grid, only: tf.Tensor | None = None) -> tf.Tensor:
         ids, sizes = columns["ids"]
@@ -51,20 +51,22 @@ class Multi(Block):
 
 
 class _Encoder(tf.Module):
-    def __init__(self, keys: Sequence[Keys]) -> None:
+    def __init__(self, fields: Sequence[Encoded], offsets: Sequence[int]) -> None:
         super().__init__()
-        self._keys = list(keys)
+        self._fields, self._offsets = lambda: fields, tuple(offsets)
+        self._keys = Keys(fields, offsets)
 
     def __call__(self, raw: Mapping[str, tf.Tensor]) -> Columns:
         ids, kept, weights = [], [], []
-        is_weighted = any(keys.field.weighted for keys in self._keys)
-        for keys in self._keys:
-            own, missing = keys(raw[keys.field.name]), keys.offset + MISSING
+        is_weighted = any(field.weighted for field in self._fields())
+        for place, field in enumerate(self._fields()):
+            own = self._keys(codes(clean(raw[field.name], field)), place)
+            missing = self._offsets[place] + MISSING
             ids.append(tf.pad(own, [[0, 0], [0, 1]], constant_values=missing))
             is_empty = tf.reduce_all(own == missing, axis=1, keepdims=True)
             kept.append(tf.concat([own != missing, is_empty], axis=1))
             if is_weighted:
-                padded = keys.weights(raw[keys.field.name])
+                padded = weights_of(raw[field.name], field)
                 weights.append(tf.pad(padded, [[0, 0], [0, 1]], constant_values=1))
         sizes = tf.stack([tf.math.count_nonzero(own, 1, dtype=tf.int32) for own in kept], axis=1)
         places, padded = tf.where(tf.concat(kept, axis=1)), {"ids": ids, "weights": weights}

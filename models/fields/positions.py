@@ -1,4 +1,4 @@
-"""Where numbers lie among a field's edges, in NumPy. `numeric.py` has its twin in TensorFlow."""
+"""Where numbers lie among a field's edges, in NumPy. `edges.py` has its twin in TensorFlow."""
 
 import numpy as np
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from fscd.models.batch import Bags
 from fscd.models.fields.block import Columns, Encode, Setup, Single, Source, Term
-from fscd.models.fields.keys import Keys, clean
+from fscd.models.fields.keys import Keys, clean, codes, missing_value
 from fscd.models.fields.table import START_SCALE
 from fscd.models.grid import EvenGrid, Grid
 from fscd.schemas.encoding import MISSING, Encoded, candidate_column, match_column
@@ -100,14 +100,14 @@ class Sequence(Single):
 class _Encoder(tf.Module):
     def __init__(self, field: Encoded, offset: int) -> None:
         super().__init__()
-        self._keys = Keys(field, offset)
+        self._field, self._offset, self._keys = lambda: field, offset, Keys([field], [offset])
 
     def __call__(self, raw: abc.Mapping[str, tf.Tensor]) -> Columns:
-        field, missing = self._keys.field, self._keys.offset + MISSING
+        field, missing = self._field(), self._offset + MISSING
         # One more missing value stands for an empty sequence.
         values = tf.reverse(clean(raw[field.name], field), axis=[1])
-        values = tf.pad(values, [[0, 0], [0, 1]], constant_values=self._keys.nothing)
-        ids = self._keys.of_clean(values)
+        values = codes(tf.pad(values, [[0, 0], [0, 1]], constant_values=missing_value(field)))
+        ids = self._keys(values)
         age = tf.cumsum(tf.cast(ids != missing, tf.int32), axis=1)
         present = (ids != missing) & (age <= field.length)
         is_last = tf.range(tf.shape(ids)[1]) == tf.shape(ids)[1] - 1
@@ -116,15 +116,10 @@ class _Encoder(tf.Module):
         columns = {"ids": Bags(tf.gather_nd(ids, tf.where(kept)), sizes)}
         if not field.candidate:
             return columns
-        own = clean(raw[field.candidate.name], field.candidate)
-        match = _matches(_as_numbers(values), tf.where(present, age, 0), _as_numbers(own))
-        return columns | {"candidate": self._keys.of_clean(own), "match": match}
-
-
-def _as_numbers(values: tf.Tensor) -> tf.Tensor:
-    """Raw values are compared, so that a key too rare to have an embedding still matches."""
-    is_text = values.dtype == tf.string
-    return tf.strings.to_hash_bucket_fast(values, 2**63 - 1) if is_text else values
+        # Codes are compared, so that a key too rare to have an embedding still matches.
+        own = codes(clean(raw[field.candidate.name], field.candidate))
+        match = _matches(values, tf.where(present, age, 0), own)
+        return columns | {"candidate": self._keys(own), "match": match}
 
 
 def _matches(values: tf.Tensor, ages: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:

@@ -55,13 +55,24 @@ def gather(variable: tf.Variable, indices: tf.Tensor) -> tf.Tensor:
 
 
 def sum_rows(
-    values: tf.Tensor, places: tf.Tensor, weights: tf.Tensor, size: tf.Tensor | int
+    values: tf.Tensor,
+    places: tf.Tensor,
+    weights: tf.Tensor,
+    size: tf.Tensor | int,
+    backwards: bool = False,
 ) -> tf.Tensor:
     """Adds `weights[i] * values[places[i, 1]]` to row `places[i, 0]` of `size` rows of zeros.
 
-    As a sparse product, this is three times as fast as a segment sum on narrow rows.
+    As a sparse product, this is three times as fast as a segment sum on narrow rows. `backwards`
+    swaps the two columns of `places`.
     """
-    shape = tf.cast(tf.stack([size, tf.shape(values)[0]]), tf.int64)
+    shape = tf.cast(tf.stack([size, tf.shape(values)[0]][:: -1 if backwards else 1]), tf.int64)
     return tf.raw_ops.SparseTensorDenseMatMul(
-        a_indices=places, a_values=weights, a_shape=shape, b=values
+        a_indices=places, a_values=weights, a_shape=shape, b=values, adjoint_a=backwards
     )
+
+
+def numbered(ids: tf.Tensor) -> tf.Tensor:
+    """Each id beside its place, `[n, 2]`. Joining halves of an int64 is faster than stacking."""
+    places = tf.range(0, tf.size(ids, tf.int64) * 2**32, 2**32)
+    return tf.bitcast(places + tf.cast(ids, tf.int64), tf.int32)

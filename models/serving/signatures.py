@@ -27,6 +27,8 @@ from fscd.schemas.encoding import MISSING_ON_THE_WIRE
 Outputs = dict[str, tf.Tensor]
 
 _WARM_UP_CANDIDATES = 100
+_EMPTY_LIST = r"\x02[\x0a\x12\x1a]\x00"
+"""An empty list in protobuf's encoding. Empty text looks the same, which only costs time."""
 
 
 def tensor_names(names: Sequence[str]) -> dict[str, str]:
@@ -141,15 +143,30 @@ def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Raw:
         values = getattr(filler.features.feature[field.name], f"{field.wire}_list").value
         count = field.length if field.kind == "vector" else 1
         values.extend([MISSING_ON_THE_WIRE[field.wire]] * count)
-    examples = tf.concat([examples, [filler.SerializeToString(deterministic=True)]], axis=0)
-    # Every feature is read as a padded list, since a fixed length refuses an empty one. A vector is
-    # a list of whole vectors, so that one of another length is an error.
+    filled = tf.concat([examples, [filler.SerializeToString(deterministic=True)]], axis=0)
+    if all(field.has_length for field in fields):
+        return _features(filled, fields, fixed=False)
+    # A fixed length is a third quicker to parse, but refuses an empty list.
+    without = tf.strings.regex_replace(examples, _EMPTY_LIST, "", replace_global=False)
+    return tf.cond(
+        tf.reduce_all(tf.strings.length(without) == tf.strings.length(examples)),
+        lambda: _features(filled, fields, fixed=True),
+        lambda: _features(filled, fields, fixed=False),
+    )
+
+
+def _features(examples: tf.Tensor, fields: Sequence[Input], fixed: bool) -> Raw:
+    def shape(field: Input) -> list[int | None]:
+        if field.kind == "vector":  # As a list of whole vectors, one of another length is an error.
+            return [None, field.length]
+        return [] if fixed and not field.is_list else [None]
+
     lists = tf.raw_ops.ParseExampleV2(
         serialized=examples,
         names=tf.constant([], tf.string),
         dense_keys=[field.name for field in fields],
         dense_defaults=[missing_value(field) for field in fields],
-        dense_shapes=[[None, f.length] if f.kind == "vector" else [None] for f in fields],
+        dense_shapes=list(map(shape, fields)),
         sparse_keys=tf.constant([], tf.string),
         ragged_keys=tf.constant([], tf.string),
         num_sparse=0,
@@ -159,6 +176,8 @@ def _parse(examples: tf.Tensor, fields: Sequence[Input]) -> Raw:
     ).dense_values
     rows = tf.size(examples)
     return {
-        f.name: own if f.is_list else tf.reshape(own, [rows, *[f.length] * f.has_length])
+        f.name: own
+        if f.is_list or not shape(f)
+        else tf.reshape(own, [rows, *[f.length] * f.has_length])
         for f, own in zip(fields, lists, strict=True)
     }

@@ -132,15 +132,20 @@ def test_the_export_holds_only_the_selected_fields(shop):
     assert set(load_model(f"{shop.saved_model}/{SOURCE}").encoding.names) == set(shop.selected)
 
 
-def test_absent_and_empty_features_are_missing(shop):
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("age", "float_list"), ("country", "bytes_list"), ("query.match", "int64_list")],
+)
+def test_absent_and_empty_features_are_missing(shop, name, kind):
     empty = tf.train.Example()
-    empty.features.feature["age"].float_list.SetInParent()
+    getattr(empty.features.feature[name], kind).SetInParent()
     empty.features.feature["tags"].SetInParent()
     [nan] = support.to_examples(pa.table({"age": [float("nan")], "other": ["ignored"]}))
-    examples = [b"", empty.SerializeToString(), nan]
-    scores = call(shop.saved_model, "serving_default", {"examples": examples})["score"]
-    assert 0 < scores[0] < 1
-    assert scores == pytest.approx(scores[0])
+    [absent] = call(shop.saved_model, "serving_default", {"examples": [b""]})["score"]
+    assert 0 < absent < 1
+    for examples in ([nan, b""], [nan, empty.SerializeToString()]):
+        scores = call(shop.saved_model, "serving_default", {"examples": examples})["score"]
+        assert scores == pytest.approx(absent)
 
 
 def test_an_unknown_item_is_flagged_alone_and_scored_with_missing_fields(shop):

@@ -14,8 +14,9 @@ from fscd.components.io import shuffle, store
 from fscd.components.io.normal import normalize
 from fscd.components.io.wire import keys_in, to_tensor, to_wire
 from fscd.components.transform import encoder, transform, vocabulary
-from fscd.models.fields import multi, numeric, sequence
-from fscd.models.fields.keys import Keys
+from fscd.models.fields import categorical, multi, sequence
+from fscd.models.fields.edges import Edges
+from fscd.models.fields.keys import DTYPES
 from fscd.schemas.artifacts import Statistics
 from fscd.schemas.config.data import Dialect
 from fscd.schemas.config.learning import Vocabulary
@@ -82,11 +83,52 @@ def test_training_and_serving_give_a_value_the_same_id(data):
     raw = [*seen, *others]
     sent = tf.constant(to_tensor(pa.array(raw, WIRES[wire][1]), field))
     if kind == "numeric":
-        served = numeric._Encoder([field])({"f": sent})["positions"][:, 0]
+        served = Edges([field])({"f": sent})["positions"][:, 0]
     else:
-        served = Keys(field)(sent)
+        served = categorical._Encoder([field], [0])({"f": sent})["ids"][:, 0]
     expected = encoder.Encoder(field)(in_training(raw, field)).to_pylist()
     assert served.numpy().tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_fields_that_share_a_look_up_table_keep_their_own_ids():
+    sent = {
+        "int64": [7, 8, 9],
+        "bytes": [" 7", "8", "9 "],
+        "float": [7.0, 8.0, 9.0],
+    }
+    wires = ["int64", "bytes", "float", "bytes", "int64"]
+    keys = [["7"], ["9", "7"], ["8"], ["8"], ["9", "8"]]
+    fields = [
+        Encoded(name=str(place), kind="categorical", wire=wire, keys=own, cleaned=True)
+        for place, (wire, own) in enumerate(zip(wires, keys, strict=True))
+    ]
+    raw = {
+        field.name: tf.constant(np.array(sent[field.wire]), DTYPES[field.wire]) for field in fields
+    }
+    ids = categorical._Encoder(fields, [0, 10, 20, 30, 40])(raw)["ids"]
+    assert ids.numpy().T.tolist() == [
+        [2, 1, 1],
+        [13, 11, 12],
+        [21, 22, 21],
+        [31, 32, 31],
+        [41, 43, 42],
+    ]
+
+
+def test_numbers_find_their_edges_however_close_those_lie():
+    random = np.random.default_rng(0)
+    samples = [1.7e9 + 1e5 * random.random(999), random.normal(size=999), -random.pareto(1, 999)]
+    raw = {str(place): np.float32(own) for place, own in enumerate(samples)}
+    fields = [
+        Encoded(name=name, kind="numeric", wire="float", interpolated=True).but(
+            edges=np.unique(own[:200]).tolist()
+        )
+        for name, own in raw.items()
+    ]
+    found = Edges(fields)(tf.nest.map_structure(tf.constant, raw))["positions"].numpy().T
+    for field, own in zip(fields, found, strict=True):
+        expected = FIRST + np.interp(raw[field.name], field.edges, range(len(field.edges)))
+        assert own == pytest.approx(expected, abs=1e-4)
 
 
 @settings(max_examples=200)
@@ -111,7 +153,7 @@ def test_training_and_serving_cut_a_list_into_the_same_ids(data):
     field = with_keys(field, trained)
 
     expected = encoder.Encoder(field).columns({"f": trained})
-    served = multi._Encoder([Keys(field)])({"f": tf.constant(to_tensor(lists, field))})
+    served = multi._Encoder([field], [0])({"f": tf.constant(to_tensor(lists, field))})
     assert as_lists(served["ids"]) == expected["f"].to_pylist()
     if field.weighted:
         assert as_lists(served["weights"]) == expected[weights_column("f")].to_pylist()
@@ -121,7 +163,7 @@ def test_weights_survive_on_the_way_to_a_signature():
     field = Encoded(name="f", kind="multi", wire="bytes", delimiter="|", weighted=True)
     field = field.but(keys=["a", "x:1"], cleaned=True)
     sent = to_tensor(to_wire(pa.array(["a=0.5|NULL:3|x:1:2", None, "a"]), field), field)
-    served = multi._Encoder([Keys(field)])({"f": tf.constant(sent)})
+    served = multi._Encoder([field], [0])({"f": tf.constant(sent)})
     assert as_lists(served["ids"]) == [[2, 3], [MISSING], [2]]
     assert as_lists(served["weights"]) == [[0.5, 2], [1], [1]]
 
