@@ -11,6 +11,7 @@ from fscd.models import networks
 from fscd.models.batch import Batch
 from fscd.models.fields.block import Columns
 from fscd.models.fields.embedder import REQUEST, Embedder
+from fscd.models.gate import GateLogic
 from fscd.models.grid import EvenGrid, Grid
 from fscd.models.objectives.calibration import Calibration
 from fscd.models.objectives.objective import Objective
@@ -130,7 +131,9 @@ class Model(tfrs.Model):
                     embeddings = self.gate.prepare(embeddings) if training else embeddings
                     for fields in zip(*(term.fields for term in terms), strict=True):
                         gates = tf.gather([places[name] for name in fields], kept)
-                        embeddings *= tf.gather(factors[part], gates, axis=1)[..., None]
+                        # A product picks the columns, since `tf.gather` has a slow gradient there.
+                        picked = factors[part] @ tf.one_hot(gates, len(places), axis=0)
+                        embeddings *= picked[..., None]
                 pieces.append(embeddings)
                 own_columns.append(
                     tf.reshape(start + width * kept[:, None] + tf.range(width), [-1])
@@ -155,6 +158,21 @@ class Model(tfrs.Model):
             for part in self.embedder.parts
         }
 
+    def open_fields(self) -> Only:
+        """The fields that must still be computed. Most gates close early, and save their work."""
+        gate = self.gate
+        if not isinstance(gate, GateLogic) or not self.network.SKIPS:
+            return {}
+        only = {}
+        for number, block in enumerate(self.embedder.blocks):
+            if block.SKIPS:
+                places = [gate.names.index(field.name) for field in block.fields]
+                logits = tf.gather(tf.identity(gate.logits), places)
+                # The best one stays, since oneDNN aborts the process on a product over no columns.
+                is_open = ~tf.gather(gate.closed(), places) | (logits == tf.reduce_max(logits))
+                only[number] = tf.cast(tf.where(is_open)[:, 0], tf.int32)
+        return only
+
     def compute_loss(self, batch: Batch, training: bool = False, only: Only | None = None) -> Any:
         outputs = self(batch, training=training, only=only)
         return tf.reduce_mean(self.objective.losses(outputs, batch))
@@ -165,12 +183,18 @@ class Model(tfrs.Model):
         size = max(256, _SCORING_CELLS * rows.size // max(1, rows.cells))
         known = self._traced()
         if not known:
-            known["call"] = tf.function(self.call, input_signature=[specs(rows)], autograph=False)
+            known["call"] = tf.function(
+                self._outputs, input_signature=[specs(rows)], autograph=False
+            )
         pieces = []
         while rows.size:
             pieces.append(known["call"](rows.between(0, size)).numpy())
             rows = rows.between(size)
         return np.concatenate(pieces)
+
+    def _outputs(self, batch: Batch) -> tf.Tensor:
+        only = self.open_fields()
+        return self.call(self.embedder.narrowed(batch, only), only=only)
 
     def user_embeddings(self, batch: Batch) -> np.ndarray:
         """`[requests, widths]`."""

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from fscd.models.fields.table import gather, sum_rows
+from fscd.models.fields.table import gather, numbered, sum_rows
 
 _EPSILON = 1e-8
 _PLACE_BITS = 32
@@ -66,8 +66,7 @@ class TableAdagrad(tf.Module):
 
 
 def _sum_by(values: tf.Tensor, group: tf.Tensor, groups: tf.Tensor | int) -> tf.Tensor:
-    count = tf.size(group)
-    return sum_rows(values, tf.stack([group, tf.range(count)], axis=1), tf.ones([count]), groups)
+    return sum_rows(values, numbered(group), tf.ones([tf.size(group)]), groups)
 
 
 def _scatter(variable: tf.Variable, indices: tf.Tensor, updates: tf.Tensor) -> None:

@@ -10,7 +10,6 @@ import tf_keras as keras
 
 from fscd.models import loss
 from fscd.models.batch import Bags, Batch, Column
-from fscd.models.gate import GateLogic
 from fscd.models.model import Model, Only, specs
 from fscd.models.training.adagrad import TableAdagrad
 from fscd.models.training.feed import Feed
@@ -89,18 +88,20 @@ class Stepper:
     def run(self, batches: Sequence[Batch]) -> float:
         """Takes each lesson's rows for some steps, makes those, and returns their summed loss."""
         if self._traced is None:
-            self._traced = tf.function(self._run, input_signature=[list(map(specs, batches))])
+            signature = [list(map(specs, batches))]
+            self._traced = tf.function(self._run, input_signature=signature, autograph=False)
         return float(self._traced(batches))
 
     def _run(self, batches: Sequence[Batch]) -> tf.Tensor:
-        only = _open_fields(self.model)
+        only = self.model.open_fields()
         batches = [_with_starts(self.model.embedder.narrowed(own, only)) for own in batches]
-        total = tf.constant(0.0)
-        for number in tf.range(tf.size(batches[0].weight) // self.sizes[0]):
-            step = functools.partial(self._step, batches, number, only)
-            share = self._strategy.run(tf.autograph.experimental.do_not_convert(step))
-            total += self._strategy.reduce("sum", share, axis=None)
-        return total
+
+        def step(number: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            share = self._strategy.run(functools.partial(self._step, batches, number, only))
+            return number + 1, total + self._strategy.reduce("sum", share, axis=None)
+
+        steps = tf.size(batches[0].weight) // self.sizes[0]
+        return tf.while_loop(lambda number, _: number < steps, step, (0, 0.0))[1]
 
     def _step(self, batches: Sequence[Batch], number: tf.Tensor, only: Only) -> tf.Tensor:
         model, replicas = self.model, self._strategy.num_replicas_in_sync
@@ -131,24 +132,6 @@ class Stepper:
         return fits[0] / replicas
 
 
-@tf.autograph.experimental.do_not_convert
-def _open_fields(model: Model) -> Only:
-    """The fields that training must still compute. Most gates close early, and save their work."""
-    gate = model.gate
-    if not isinstance(gate, GateLogic) or not model.network.SKIPS:
-        return {}
-    only = {}
-    for number, block in enumerate(model.embedder.blocks):
-        if block.SKIPS:
-            places = [gate.names.index(field.name) for field in block.fields]
-            logits = tf.gather(tf.identity(gate.logits), places)
-            # The best one stays, since oneDNN aborts the process on a product over no columns.
-            is_open = ~tf.gather(gate.closed(), places) | (logits == tf.reduce_max(logits))
-            only[number] = tf.cast(tf.where(is_open)[:, 0], tf.int32)
-    return only
-
-
-@tf.autograph.experimental.do_not_convert
 def _with_starts(batch: Batch) -> Batch:
     """Pairs each `Bags` with where its rows' values start, so that no step adds those up again."""
 

@@ -43,50 +43,48 @@ class SubsetScorer:
     """
 
     def __init__(self, model: Model, rows: Batch) -> None:
-        self._terms, network = model.embedder.terms, model.network
-        batch = tf.nest.map_structure(tf.constant, rows)
+        self._terms = [term for own in model.embedder.terms.values() for term in own]
+        network, batch = model.network, tf.nest.map_structure(tf.constant, rows)
         flats, _, grid = model.inputs_of(batch, training=False, only={})
         by_column = {part: tf.transpose(flat) for part, flat in flats.items()}
-        self._sums = {part: tf.Variable(network.partial(part, flats[part]) * 0) for part in flats}
-        self._anchor: frozenset[str] = frozenset()
+        anchored = {part: tf.Variable(network.partial(part, flats[part]) * 0) for part in flats}
+        self._anchor = self._present([])
 
-        def sums(changes: dict[str, Any]) -> dict[str, tf.Tensor]:
-            found = {}
-            for part, (columns, signs) in changes.items():
-                flat = tf.transpose(tf.gather(by_column[part], columns) * signs[:, None])
-                found[part] = self._sums[part] + network.partial(part, flat, columns)
+        def sums(steps: tf.Tensor) -> dict[str, tf.Tensor]:
+            """`steps` is 1 for a term that comes, −1 for one that goes, and 0 for the others."""
+            found, each = {}, tf.repeat(steps, [term.width for term in self._terms])
+            widths = [flat.shape[1] for flat in flats.values()]
+            for part, signs in zip(flats, tf.split(each, widths), strict=True):
+                # The first always counts, since oneDNN can't take a product over no columns.
+                columns = tf.where((signs != 0) | (tf.range(tf.size(signs)) == 0))[:, 0]
+                flat = tf.gather(by_column[part], columns) * tf.gather(signs, columns)[:, None]
+                found[part] = anchored[part] + network.partial(part, tf.transpose(flat), columns)
             return found
 
-        def score(changes: dict[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
-            outputs = network.finish(sums(changes), grid, training=False)
+        def score(steps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            outputs = network.finish(sums(steps), grid, training=False)
             return outputs, model.objective.losses(outputs, batch)
 
-        def move(changes: dict[str, Any]) -> None:
-            for part, own in sums(changes).items():
-                self._sums[part].assign(own)
+        def move(steps: tf.Tensor) -> None:
+            for part, own in sums(steps).items():
+                anchored[part].assign(own)
 
-        spec = dict.fromkeys(flats, (tf.TensorSpec([None], tf.int32), tf.TensorSpec([None])))
+        spec = tf.TensorSpec([len(self._terms)])
         self._score, self._move = (
             tf.function(own, autograph=False).get_concrete_function(spec) for own in (score, move)
         )
 
-    def _changes(self, names: Collection[str]) -> dict[str, Any]:
-        """For each part, the columns that differ from the anchor's, and 1 or −1 for each."""
-        wanted, changes = frozenset(names), {}
-        for part, terms in self._terms.items():
-            steps = [wanted.issuperset(t.fields) - self._anchor.issuperset(t.fields) for t in terms]
-            signs = np.repeat(np.array(steps, np.float32), [term.width for term in terms])
-            # oneDNN can't take a product over no columns.
-            columns = np.flatnonzero(signs) if signs.any() else np.zeros(1, int)
-            changes[part] = tf.constant(columns, tf.int32), tf.constant(signs[columns])
-        return changes
+    def _present(self, names: Collection[str]) -> np.ndarray:
+        wanted = frozenset(names)
+        return np.array([wanted.issuperset(term.fields) for term in self._terms], np.float32)
 
     def anchor(self, names: Collection[str]) -> None:
-        if self._anchor != frozenset(names):
-            self._move(self._changes(names))
-            self._anchor = frozenset(names)
+        steps = self._present(names) - self._anchor
+        if steps.any():
+            self._move(tf.constant(steps))
+            self._anchor += steps
 
     def __call__(self, names: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
         """The outputs `[rows, heads]`, and each row's weighted loss."""
-        outputs, losses = self._score(self._changes(names))
+        outputs, losses = self._score(tf.constant(self._present(names) - self._anchor))
         return outputs.numpy(), losses.numpy()
