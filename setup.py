@@ -22,6 +22,7 @@ setup(
         "jinja2>=3.1",
         "kfp>=2.18,<2.19",
         "kfp-kubernetes>=2.18,<2.19",
+        "loky>=3.5",
         "matplotlib>=3.9",
         "numpy>=2",
         "pandas>=2.2",

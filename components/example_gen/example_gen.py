@@ -20,7 +20,7 @@ from fscd.components.example_gen.splitting import Rule
 from fscd.components.io import examples, progress, shuffle, sources, store
 from fscd.components.io.beam import BeamJob
 from fscd.components.io.cells import exact_text
-from fscd.components.io.columns import as_lists, each_value, is_list
+from fscd.components.io.columns import as_lists, decoded, each_value, is_list, joined
 from fscd.components.io.examples import TIME
 from fscd.components.io.sources import DataFile
 from fscd.schemas.config.data import SPLITS, Data, GivenSplits
@@ -29,6 +29,7 @@ from fscd.schemas.profile import Profile
 
 _BYTES_PER_CELL = 5
 _WIDE = 256
+_CODED = pa.dictionary(pa.int32(), pa.string())
 
 
 def run(
@@ -63,7 +64,8 @@ def run(
     cells = whole.rows * len(profiles) + whole.extra_cells
     # Each column of a part costs a fixed time, so a wide log's parts are up to twice as large.
     bits = shuffle.bits_for(cells / np.clip(len(profiles) / _WIDE, 1, 2))
-    unify = functools.partial(_unify, profiles=profiles)
+    coded = {name for name, rows in whole.coded.items() if 2 * rows > whole.rows}
+    unify = functools.partial(_unify, profiles=profiles, coded=coded)
     job = BeamJob(beam_args, scratch, cells)
     spills = job.start(shuffle.Spill(uri, number=i) for i, uri in enumerate(sorted(whole.spills)))
     ranges = shuffle.into_ranges(spills, bits, scratch, unify)
@@ -99,17 +101,22 @@ def _origin(found: tuple[str, intake.Intake]) -> str:
     return found[0]
 
 
-def _unify(table: pa.Table, profiles: dict[str, Profile]) -> pa.Table:
+def _unify(table: pa.Table, profiles: dict[str, Profile], coded: set[str]) -> pa.Table:
     """Gives a table the columns and types of the whole log and the lists."""
-    present = set(table.column_names)
-    columns = {name: table[name] for name in (shuffle.KEY, ROW_HASH, SHARES_KEY, IN_LISTS, TIME)}
+    present = dict(zip(table.column_names, table.columns, strict=True))
+    columns = {name: present[name] for name in (shuffle.KEY, ROW_HASH, SHARES_KEY, IN_LISTS, TIME)}
     for name, profile in profiles.items():
         if profile.storage == "unreadable":
             continue
         kind = TYPES.get(profile.storage or "", pa.string())
-        column = table[name].combine_chunks() if name in present else pa.nulls(len(table), kind)
+        wanted = pa.list_(kind) if profile.longest > 1 else _CODED if name in coded else kind
+        if name in present and present[name].type == wanted:
+            columns[name] = present[name]
+            continue
+        column = decoded(joined(present[name])) if name in present else pa.nulls(len(table), kind)
         if (column.type.value_type if is_list(column) else column.type) != kind:
             column = each_value(column, functools.partial(_cast, kind=kind))
+        column = column.dictionary_encode() if wanted == _CODED else column
         columns[name] = as_lists(column) if profile.longest > 1 else column
     return pa.table(columns)
 
@@ -129,7 +136,7 @@ def _write_parts(
         return
     placed = rule.place(table)
     names = [name for name in table.column_names if not name.startswith(intake.RESERVED)]
-    whole = {name: table[name].combine_chunks() for name in names}
+    whole = {name: joined(table[name]) for name in names}
     for origin, (index, split) in itertools.product(rule.data.origins, enumerate(SPLITS)):
         own = placed.take((placed.split == index) & (placed.in_lists == (origin == "candidates")))
         if not len(own.row):

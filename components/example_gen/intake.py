@@ -1,6 +1,7 @@
 """ExampleGen's first pass: checks, profiles and hashes each block of rows, and spills it."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from fscd.components.example_gen.time_check import Times
 from fscd.components.io import shuffle, times
 from fscd.components.io.blocks import Block, blocks
 from fscd.components.io.cells import key_hashes, mix
-from fscd.components.io.columns import is_list, refuse, values_of
+from fscd.components.io.columns import is_coded, is_list, refuse, values_of
 from fscd.components.io.examples import TIME
 from fscd.components.io.readers import Reader, open_log
 from fscd.components.io.sources import DataFile, Source
@@ -45,6 +46,8 @@ class Intake(NamedTuple):
     extra_cells: int = 0
     """The room that lists and long texts take beyond one cell each."""
     columns: dict[str, Profile] = {}
+    coded: Counter[str] = Counter()
+    """For each column, the rows in which its text was spilled as codes, since it repeats."""
     headed_file: str | None = None
     """One of the files that have a header, and so can be said to lack a column."""
     zeros: dict[tuple[str, str], Place] = {}
@@ -101,9 +104,13 @@ def _spill(block: Block, piece: Piece, data: Data, uri: str) -> Intake:
     time, seen = _times(block, piece, data)
 
     parsed = {*data.labels, *data.score_columns, data.weight}
-    profiles, row_hash = {}, mix(time.view(np.uint64))
+    profiles, row_hash, coded = {}, mix(time.view(np.uint64)), {}
     for name, column in columns.items():
-        profiles[name], term = profile(name, block)
+        own = column.dictionary_encode() if column.type == pa.string() else column
+        # Whoever reads a batch reads all the distinct values, so those must be few.
+        if is_coded(own) and len(own.dictionary) * shuffle.batch_count(size) < size:
+            coded[name] = own
+        profiles[name], term = profile(name, own, block)
         if name in parsed:
             storage = "int64" if column.type == pa.int64() else "float64"
             profiles[name] = profiles[name].but(storage=storage)
@@ -117,12 +124,13 @@ def _spill(block: Block, piece: Piece, data: Data, uri: str) -> Intake:
         IN_LISTS: np.full(size, piece.origin == "candidates"),
         TIME: time,
     }
-    shuffle.write(pa.table(columns | ours), uri)
+    shuffle.write(pa.table(columns | coded | ours), uri)
     return Intake(
         spills=(uri,),
         rows=size,
         extra_cells=sum(map(_extra_cells, columns.values())),
         columns=profiles,
+        coded=Counter(dict.fromkeys(coded, size)),
         headed_file=file if block.reader.has_header else None,
         zeros=zeros,
         times=seen,
@@ -201,6 +209,7 @@ def _merge_two(one: Intake, other: Intake) -> Intake:
         one.rows + other.rows,
         one.extra_cells + other.extra_cells,
         columns,
+        one.coded + other.coded,
         one.headed_file or other.headed_file,
         other.zeros | one.zeros,
         one.times.merge(other.times),

@@ -81,12 +81,11 @@ def _clicks(
         unknown = present & ~is_click & ~np.isin(spellings, list(_NON_CLICKS))
         message = f"the label {{}} is not 0/1, -1/1, true/false or yes/no. {advice}"
         refuse(cells.by_row(unknown), column, message)
-    words = cells.by_row(np.arange(len(spellings)))
     others: dict[str, int] = {}
     for index in np.flatnonzero(present & ~is_click):
         plain = "0" if not positive and spellings[index] != "-1" else str(spellings[index])
-        others.setdefault(plain, int((words == index).argmax()))
-    return np.where(present, is_click, np.nan)[words], others
+        others.setdefault(plain, cells.first_row(int(index)))
+    return cells.by_row(np.where(present, is_click, np.nan)), others
 
 
 def weights(column: pa.Array) -> pa.Array:

@@ -1,5 +1,7 @@
 """Profiles a block's columns, and hashes its rows by their content."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,10 +11,10 @@ from fscd.components.io.cells import Cells, hash_texts, mix
 from fscd.components.io.columns import (
     UNREADABLE,
     as_text,
-    flags,
     is_list,
     lengths,
     marks_in,
+    matches,
     values_of,
     without,
 )
@@ -31,10 +33,9 @@ _IN_BRACKETS = r"(?s)^[\[{].*[\]}]$"
 _DIGITS_AND_COMMAS = r"^[-+]?\d[\d.]*(, ?\d[\d.]*)+$"
 
 
-def profile(name: str, block: Block) -> tuple[Profile, np.ndarray]:
+def profile(name: str, column: pa.Array, block: Block) -> tuple[Profile, np.ndarray]:
     """A column's profile, and its term of each row's hash. Terms add up in any order."""
-    column, reader = block.columns[name], block.reader
-    nothing = np.zeros(len(column), np.uint64)
+    reader, nothing = block.reader, np.zeros(len(column), np.uint64)
     if column.type == UNREADABLE:
         return Profile(storage="unreadable"), nothing
     if column.null_count == len(column):
@@ -62,31 +63,31 @@ def profile(name: str, block: Block) -> tuple[Profile, np.ndarray]:
         found = found.but(rounded=by_value.place(int(cells.by_row(cells.rounded).argmax())))
     if (is_word := cells.is_word & ~cells.is_marker).any():
         found = found.but(**_words(cells, is_word, by_value))
-    hashes = _hashes(Cells(as_text(column)) if listed else cells, found)
-    return found, np.where(hashes == 0, 0, mix(hashes ^ hash_texts([name])))
+    cells = Cells(as_text(column)) if listed else cells
+    hashes = _hashes(cells, found)
+    return found, cells.by_row(np.where(hashes == 0, 0, mix(hashes ^ hash_texts([name]))))
 
 
 def _hashes(cells: Cells, found: Profile) -> np.ndarray:
-    """Each row's hash. A list in brackets gets the hash of the real list."""
+    """Each value's hash. A list in brackets gets the hash of the real list."""
     if not {"[", "{"}.intersection(found.delimiters):
         return cells.hashes(exact=False)
     bare = pc.replace_substring_regex(cells.values, r"""^[\[{]\s*|[\]}]$|['"]""", "")
     bare = pc.if_else(pc.match_substring_regex(cells.values, _IN_BRACKETS), bare, cells.values)
-    return cells.by_row(Cells(without(bare, [""])).hashes(exact=False))
+    lists = Cells(without(bare, [""]))
+    return lists.by_row(lists.hashes(exact=False))
 
 
 def _words(cells: Cells, is_word: np.ndarray, block: Block) -> dict[str, object]:
     words = cells.values.filter(is_word)
-    values = cells.by_row(np.arange(len(cells.values)))
     first = {
-        cells.values[index].as_py()[:60]: block.place((values == index).argmax())
+        cells.values[index].as_py()[:60]: block.place(cells.first_row(index))
         for index in np.flatnonzero(is_word)[:4]
     }
 
     def all_match(pattern: str) -> bool:
-        return all(
-            flags(pc.match_substring_regex(part, pattern)).all() for part in (words[:1], words)
-        )
+        """Arrow compiles a pattern at each call, so the first word is tried without it."""
+        return bool(re.search(pattern, words[0].as_py()) and matches(words, pattern).all())
 
     dates = all_match(DATE)
     return {

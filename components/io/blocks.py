@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fscd.components.io import readers
-from fscd.components.io.columns import CellError
+from fscd.components.io.columns import CellError, joined
 from fscd.components.io.normal import normalize
 from fscd.components.io.readers import Reader
 from fscd.components.io.typed import Wanted
 from fscd.schemas.errors import InputError
 from fscd.schemas.profile import Place
 
-_BLOCK_BYTES = 2**27
-_WIDE_BLOCK_ROWS = 2**14
+_BLOCK_BYTES = 2**28
+_WIDE_BLOCK_ROWS = 20_000
 
 
 class Run(NamedTuple):
@@ -75,7 +75,7 @@ def blocks(
     for reader in files:
         for start, table in reader.tables(wanted, piece):
             least = readers.BLOCK_CELLS
-            most = min(max(_WIDE_BLOCK_ROWS * table.num_columns, least), 4 * least)
+            most = min(max(_WIDE_BLOCK_ROWS * table.num_columns, least), 5 * least)
             if cells >= most or size >= _BLOCK_BYTES:
                 yield from (_joined(alike, wanted, cleaned) for alike in waiting.values())
                 waiting, cells, size = {}, 0, 0
@@ -104,7 +104,7 @@ def _joined(alike: list[tuple[Run, pa.Table]], wanted: Wanted, cleaned: bool) ->
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name and (wanted is None or name in wanted):
             with block.placing(name):
-                whole = column.combine_chunks()
+                whole = joined(column)
                 block.columns[name] = normalize(whole, reader.dialect, bool(reader.text), cleaned)
     return block
 

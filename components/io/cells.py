@@ -8,7 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.columns import as_text, flags, is_list, marks_in, matches
+from fscd.components.io.columns import (
+    as_text,
+    distinct_of,
+    flags,
+    is_coded,
+    is_list,
+    marks_in,
+    matches,
+    sum_by_byte,
+)
 from fscd.schemas.spelling import MAYBE_NULLS, ZERO_FRACTION
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
@@ -17,6 +26,9 @@ _FLOAT_PRINT = r"^-?\d(\.\d+[eE]\+?|[eE]\+)\d+$"  # No hexadecimal id has a poin
 _ID_LIKE = r"^(0\d+|-?\d{16,})$"
 _TRUTHS = pa.array(["false", "False", "FALSE", "true", "True", "TRUE"])
 _BITS = pa.array([0.0, 0.0, 0.0, 1.0, 1.0, 1.0])
+_IN_NO_NUMBER = np.array(
+    [chr(n).lower() not in "0123456789+-.aefilnrstuy" for n in range(256)], "u1"
+)
 _OTHER_DELIMITERS = ",; ^\x02\x03"
 _INT64_MAX = str(2**63 - 1)
 
@@ -35,11 +47,10 @@ class Cells:
     """
 
     def __init__(self, column: pa.Array) -> None:
-        self.is_text = column.type == pa.string()
+        self.is_text = column.type == pa.string() or is_coded(column)
         self._index = None
         if self.is_text:
-            coded = column.dictionary_encode(null_encoding="encode")
-            column, self._index = coded.dictionary, coded.indices.to_numpy()
+            column, self._index = distinct_of(column.dictionary_encode())
         self.values = column
         self.present = flags(column.is_valid())
         self.is_word = np.zeros(len(column), bool)
@@ -64,10 +75,7 @@ class Cells:
             text[:16].cast(pa.float64())  # Arrow is slow to fail on many values.
             numbers = text.cast(pa.float64())
         except pa.ArrowInvalid:
-            numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
-            numbers = pc.coalesce(
-                numbers.cast(pa.float64()), _BITS.take(pc.index_in(text, _TRUTHS))
-            )
+            numbers = _numbers_among_words(text)
         self.number = numbers.to_numpy(zero_copy_only=False)
         self.is_word = self.present & flags(numbers.is_null())
 
@@ -118,10 +126,13 @@ class Cells:
         return self.among(MAYBE_NULLS)
 
     def by_row(self, per_value: np.ndarray) -> np.ndarray:
-        return per_value if self._index is None else per_value[self._index]
+        return per_value if self._index is None else per_value.take(self._index)
+
+    def first_row(self, value: int) -> int:
+        return value if self._index is None else int((self._index == value).argmax())
 
     def hashes(self, exact: bool) -> np.ndarray:
-        """A uint64 for each row that doesn't depend on how the value was stored. Missing is 0.
+        """A uint64 for each value that doesn't depend on how the value was stored. Missing is 0.
 
         Unless `exact`, fractions count to float32's precision, all list delimiters alike, and
         whatever may be a null marker as missing.
@@ -141,7 +152,19 @@ class Cells:
                 text = pc.replace_substring_regex(text, f"[{_OTHER_DELIMITERS}]+", "|")
             hashes[places] = hash_texts(text.to_numpy(zero_copy_only=False))
             hashes[self.among(["None"]) if exact else self.is_marker] = 0
-        return self.by_row(np.where(self.present, hashes, 0))
+        return np.where(self.present, hashes, 0)
+
+
+def _numbers_among_words(text: pa.Array) -> pa.Array:
+    """Most words have a letter that no number has, which is quicker to see than a pattern."""
+    numbers, is_number = np.zeros(len(text)), np.zeros(len(text), bool)
+    maybe = np.flatnonzero(sum_by_byte(text, _IN_NO_NUMBER) == 0)
+    if len(maybe):
+        own = text.take(maybe)
+        found = pc.if_else(pc.match_substring_regex(own, _NUMBER), own, None).cast(pa.float64())
+        found = pc.coalesce(found, _BITS.take(pc.index_in(own, _TRUTHS)))
+        numbers[maybe], is_number[maybe] = found.fill_null(0), flags(found.is_valid())
+    return pa.array(numbers, mask=~is_number)
 
 
 def _whole(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -160,7 +183,8 @@ def mix(bits: np.ndarray) -> np.ndarray:
 
 def key_hashes(columns: list[pa.Array]) -> np.ndarray:
     """One hash for each row's values in some id columns, and 0 where any is missing."""
-    each = [Cells(as_text(c) if is_list(c) else c).hashes(exact=True) for c in columns]
+    cells = (Cells(as_text(own) if is_list(own) else own) for own in columns)
+    each = [own.by_row(own.hashes(exact=True)) for own in cells]
     combined = each[0]
     for hashes in each[1:]:
         combined = mix(combined) + hashes

@@ -35,6 +35,29 @@ def is_list(column: pa.Array) -> bool:
     return pa.types.is_list(column.type)
 
 
+def is_coded(column: pa.Array) -> bool:
+    """Whether a column holds each distinct value once, and each row's place among those."""
+    return pa.types.is_dictionary(column.type)
+
+
+def distinct_of(coded: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """A coded column's values, with a null if some row has none, and each row's place."""
+    values, places = coded.dictionary, coded.indices
+    if places.null_count:
+        places = places.fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    return values, places.to_numpy()
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if is_coded(column) else column
+
+
+def joined(column: pa.ChunkedArray) -> pa.Array:
+    """As one array. `combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def values_of(column: pa.Array) -> pa.Array:
     """A plain column as it is, or a list column's values end to end."""
     return column.flatten() if is_list(column) else column
@@ -59,6 +82,14 @@ def marks_in(text: pa.Array, marks: str) -> list[str]:
     return sorted(mark for mark in marks if mark.encode() in joined)
 
 
+def sum_by_byte(text: pa.Array, table: np.ndarray) -> np.ndarray:
+    """For each text, the sum of a table's entries at its last 16 bytes, which may wrap round."""
+    ends = pc.binary_slice(text.cast(pa.binary()), -16, 2**31)
+    sums = np.zeros(_bytes_of(ends).size + 1, table.dtype)
+    np.cumsum(table.take(np.frombuffer(_bytes_of(ends), np.uint8)), dtype=sums.dtype, out=sums[1:])
+    return np.diff(sums[np.frombuffer(ends.buffers()[1], np.int32, len(ends) + 1)])
+
+
 def trimmed(text: pa.Array) -> pa.Array:
     """Text without ASCII white space at its ends. Most columns have none, and aren't copied."""
     lowest = np.frombuffer(_bytes_of(text), np.uint8).min(initial=255)
@@ -79,7 +110,8 @@ def nulled(values: pa.Array, mask: pa.Array) -> pa.Array:
 
 def lists_of(values: pa.Array, sizes: np.ndarray) -> pa.Array:
     """Runs of values as lists. An empty run is null."""
-    offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+    offsets = np.zeros(len(sizes) + 1, np.int32)
+    np.cumsum(sizes, dtype=np.int32, out=offsets[1:])
     return pa.ListArray.from_arrays(offsets, values, mask=pa.array(sizes == 0))
 
 
@@ -96,8 +128,9 @@ def as_scalars(lists: pa.Array) -> pa.Array:
     values = lists.flatten()
     if len(values) == len(lists):
         return values
-    sizes = lengths(lists)
-    return values.take(pa.array(np.cumsum(sizes) - 1, mask=sizes == 0))
+    offsets = lists.offsets.to_numpy()
+    is_empty = (offsets[1:] == offsets[:-1]) | flags(lists.is_null())
+    return lists.values.take(pa.array(offsets[:-1], mask=is_empty))
 
 
 def as_text(column: pa.Array) -> pa.Array:

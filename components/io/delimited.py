@@ -129,7 +129,8 @@ class Delimited:
         for block in blocks:
             text, end = text[-2:] + block.removeprefix(codecs.BOM_UTF8), end + len(block)
             codes = np.frombuffer(text, np.uint8)
-            quotes = np.flatnonzero((codes[1:-1] == ord('"')) & self.layout.quoted) + 1
+            may_quote = self.layout.quoted and b'"' in text
+            quotes = np.flatnonzero(codes[1:-1] == ord('"') if may_quote else []) + 1
             opening, closing = quotes[count % 2 :: 2], quotes[1 - count % 2 :: 2]
             if not (is_edge[codes[opening - 1]].all() and is_edge[codes[closing + 1]].all()):
                 return None

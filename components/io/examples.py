@@ -3,13 +3,13 @@
 Lists that come beside a click log are in `Lists-<name>/`, with the same columns.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fscd.components.io import store
-from fscd.components.io.columns import as_lists, as_scalars
+from fscd.components.io.columns import as_lists, as_scalars, is_coded, joined
 from fscd.schemas.artifacts import Examples, Split
 
 TIME = "fscd:time"
@@ -28,16 +28,34 @@ def count_rows(examples: Examples, name: str | None = None) -> int:
 
 def write_part(uri: str, columns: Mapping[str, pa.Array]) -> None:
     table = pa.table({name: as_lists(column) for name, column in columns.items()})
+    coded = [f"{name}.list.element" for name, column in columns.items() if is_coded(column)]
     with store.writer(uri) as file:
-        pq.write_table(table, file, write_statistics=False, use_dictionary=False, compression="lz4")
+        # Without Arrow's own schema, other readers get a coded column as plain text.
+        pq.write_table(
+            table,
+            file,
+            write_statistics=False,
+            use_dictionary=coded,
+            compression="lz4",
+            store_schema=False,
+        )
 
 
-def read_part(uri: str, examples: Examples, names: Sequence[str]) -> dict[str, pa.Array]:
-    """Some columns, in the readers' normal form."""
-    table = pq.ParquetFile(store.reader(uri)).read(list(dict.fromkeys(names)))
+def read_part(
+    uri: str, examples: Examples, names: Sequence[str], may_be_coded: Collection[str] = ()
+) -> dict[str, pa.Array]:
+    """Some columns, in the readers' normal form. Some may stay coded, if they are stored so."""
+    with store.reader(uri) as file:
+        meta, coded = pq.read_metadata(file), []
+        for place in range(meta.num_columns if may_be_coded else 0):
+            stored = meta.row_group(0).column(place)
+            name = stored.path_in_schema.removesuffix(".list.element")
+            coded += [place] * (stored.has_dictionary_page and name in may_be_coded)
+        parquet = pq.ParquetFile(file, metadata=meta, read_dictionary=coded)
+        table = parquet.read(list(dict.fromkeys(names)), use_threads=False)
     columns = {}
     for name in names:
-        lists = table.column(name).combine_chunks()
+        lists = joined(table.column(name))
         plain = name == TIME or examples.columns[name].longest <= 1
         columns[name] = as_scalars(lists) if plain else lists
     return columns

@@ -1,8 +1,8 @@
 """Sorts rows into hash ranges through files, so that Beam moves only small references.
 
-A spill holds one block of rows, cut by the next 6 bits of their key. Each pass gathers the slices
-of one range from up to 64 spills and cuts them by 6 more bits. So the number of files and of reads
-grows with the rows times the passes, and no worker holds more than a few blocks.
+A spill holds one block of rows, cut by a digit: the next 6 bits of their key. Each pass gathers the
+slices of one range from up to 64 spills and cuts them by 6 more bits. So the number of files and of
+reads grows with the rows times the passes, and no worker holds more than a few blocks.
 """
 
 import itertools
@@ -15,18 +15,22 @@ import numpy as np
 import pyarrow as pa
 
 from fscd.components.io import store
+from fscd.components.io.columns import joined
 
 KEY = "fscd:key"
 BITS = 6
 RANGE_CELLS = 2**23
 
+_BATCH_ROWS = 512
+_BOUNDS = b"bounds"
+
 Unify = Callable[[pa.Table], pa.Table]
 Range = tuple[int, Iterable[tuple[str, range]]]
-"""A range's number, and the batches of each spill that hold its rows."""
+"""A range's number, and the digits of each spill that hold its rows."""
 
 
 class Spill(NamedTuple):
-    """A file of 64 batches. Its rows' keys all start with the `depth` bits of `prefix`."""
+    """A file of rows, by digit. Their keys all start with the `depth` bits of `prefix`."""
 
     uri: str
     prefix: int = 0
@@ -43,25 +47,40 @@ def _as_it_is(table: pa.Table) -> pa.Table:
     return table
 
 
+def batch_count(rows: int) -> int:
+    """Each column of a batch costs a fixed time, so a few rows are stored in fewer batches."""
+    return 2 ** min(BITS, (rows // _BATCH_ROWS // 2).bit_length())
+
+
 def write(table: pa.Table, uri: str, depth: int = 0) -> None:
     keys = table[KEY].to_numpy()
     digit = ((keys >> np.uint64(64 - depth - BITS)) % np.uint64(2**BITS)).astype(np.uint8)
     order = np.argsort(digit, kind="stable")
-    batch = pa.record_batch([c.combine_chunks().take(order) for c in table.columns], table.schema)
     bounds = np.searchsorted(digit[order], np.arange(2**BITS + 1))
-    with store.writer(uri) as file, pa.ipc.new_file(file, table.schema) as writer:
-        for start, stop in itertools.pairwise(bounds):
+    schema, rows = table.schema.with_metadata({_BOUNDS: bounds.tobytes()}), pa.array(order)
+    batch = pa.record_batch([joined(column).take(rows) for column in table.columns], schema)
+    with store.writer(uri) as file, pa.ipc.new_file(file, schema) as writer:
+        for start, stop in itertools.pairwise(bounds[:: 2**BITS // batch_count(len(table))]):
             writer.write_batch(batch.slice(start, stop - start))
 
 
+def _slice(uri: str, digits: range) -> pa.Table:
+    with store.reader(uri) as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        each = 2**BITS // reader.num_record_batches
+        batches = range(digits.start // each, math.ceil(digits.stop / each))
+        table = pa.Table.from_batches(map(reader.get_batch, batches), reader.schema)
+    bounds = np.frombuffer(table.schema.metadata[_BOUNDS], np.int64)
+    start, stop = bounds[[digits.start, digits.stop]] - bounds[batches.start * each]
+    return table[start:stop] if len(digits) >= each else table.take(np.arange(start, stop))
+
+
 def read(slices: Iterable[tuple[str, range]], unify: Unify = _as_it_is) -> pa.Table:
-    """The rows of some batches of some spills. `unify` gives all their tables one schema."""
+    """The rows of some digits of some spills. `unify` gives all their tables one schema."""
     alike: list[list[pa.Table]] = []
     # In a fixed order, a second attempt at a spill writes the same bytes as the first.
-    for uri, batches in sorted(slices, key=lambda own: (own[0], own[1].start)):
-        with store.reader(uri) as file:
-            reader = pa.ipc.open_file(file)
-            table = pa.Table.from_batches(map(reader.get_batch, batches), reader.schema)
+    for uri, digits in sorted(slices, key=lambda own: (own[0], own[1].start)):
+        table = _slice(uri, digits)
         same = next((tables for tables in alike if tables[0].schema == table.schema), None)
         if same is None:
             alike.append([table])

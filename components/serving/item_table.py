@@ -13,7 +13,7 @@ from fscd.components.io.readers import Reader
 from fscd.components.io.tables import wire_blocks
 from fscd.components.io.wire import to_tensor
 from fscd.components.serving.export import export
-from fscd.components.transform.encoder import Encoder
+from fscd.components.transform.encoder import encoder_of
 from fscd.models.serving.servable import Items
 from fscd.models.training.warm_start import Weights
 from fscd.schemas.artifacts import (
@@ -67,7 +67,7 @@ def rates(field: Encoded, values: pa.Array) -> Rates:
     missing = values.null_count / len(values)
     if field.kind == "vector":
         return Rates(missing=missing, unseen=0)
-    ids = values_of(Encoder(field)(values)).to_numpy()
+    ids = values_of(encoder_of(field)(values)).to_numpy()
     last = field.size - (3 if field.interpolated else 1)
     is_outer = (ids >= FIRST) & ((ids < FIRST + 1) | (ids >= last))
     return Rates(

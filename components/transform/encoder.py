@@ -6,7 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.columns import flags, lengths, lists_of, values_of, without
+from fscd.components.io.columns import (
+    decoded,
+    flags,
+    is_coded,
+    lengths,
+    lists_of,
+    values_of,
+    without,
+)
 from fscd.components.io.wire import WIRE_TYPES, keys_in, to_tensor, weights_in
 from fscd.models.fields.positions import positions
 from fscd.schemas.encoding import (
@@ -22,10 +30,7 @@ from fscd.schemas.fields import Kind
 
 
 class Encoder:
-    """Turns a field's wire values into its column. `Encoder(field)` gives its kind's subclass."""
-
-    def __new__(cls, field: Encoded) -> "Encoder":
-        return super().__new__(_KINDS[field.kind])
+    """Turns a field's wire values into its column."""
 
     def __init__(self, field: Encoded) -> None:
         self.field = field
@@ -35,7 +40,9 @@ class Encoder:
 
     def columns(self, wired: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         """Its own column and those that go with it, from the wire values of its `inputs`."""
-        return {self.field.name: self(wired[self.field.name])}
+        own = wired[self.field.name]
+        ids = self(own.dictionary).take(own.indices) if is_coded(own) else self(own)
+        return {self.field.name: ids}
 
 
 class _Numeric(Encoder):
@@ -89,7 +96,7 @@ class _Sequence(_Categorical):
             return found
         recent, sizes, age = self._recent(wired[field.name])
         # What pads the sequence can't be matched, so as a candidate it is missing too.
-        candidate = without(wired[field.candidate.name], field.missing)
+        candidate = without(decoded(wired[field.candidate.name]), field.missing)
         row = np.repeat(np.arange(len(sizes)), sizes)
         hits = np.flatnonzero(flags(pc.equal(recent, candidate.take(row))))
         rows, newest = np.unique(row[hits], return_index=True)
@@ -121,6 +128,10 @@ _KINDS: dict[Kind, type[Encoder]] = {
     "sequence": _Sequence,
     "vector": _Vector,
 }
+
+
+def encoder_of(field: Encoded) -> Encoder:
+    return _KINDS[field.kind](field)
 
 
 def flat_ids(column: pa.Array) -> np.ndarray:

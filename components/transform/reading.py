@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fscd.components.io import blocks, sources
-from fscd.components.io.columns import CellError
+from fscd.components.io.columns import CellError, distinct_of, is_coded
 from fscd.components.io.examples import read_part
 from fscd.components.io.readers import open_log
 from fscd.components.io.wire import to_wire
@@ -25,9 +25,13 @@ class Log(NamedTuple):
     def read(
         self, part: str, fields: Sequence[Field], others: Sequence[str] = ()
     ) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-        """The fields in their wire types, and all columns as they are stored."""
+        """The fields in their wire types, and all columns as they are stored.
+
+        A field of single values may be coded, so that work on it is done once for each value.
+        """
         names = [*(field.name for field in fields), *others]
-        stored = read_part(f"{self.folder}/{part}.parquet", self.examples, names)
+        single = {field.name for field in fields if not field.has_length}.difference(others)
+        stored = read_part(f"{self.folder}/{part}.parquet", self.examples, names, single)
         return wired(stored, fields, self.examples.data), stored
 
 
@@ -37,7 +41,12 @@ def wired(
     found = {}
     for field in fields:
         try:
-            found[field.name] = to_wire(stored[field.name], field)
+            if is_coded(column := stored[field.name]):
+                values, places = distinct_of(column)
+                own = to_wire(values, field)
+                found[field.name] = pa.DictionaryArray.from_arrays(places, own, safe=False)
+            else:
+                found[field.name] = to_wire(column, field)
         except CellError as error:
             _raise_at_its_row(field, data)
             raise InputError(f"fields: in {field.name!r}, {error}") from None

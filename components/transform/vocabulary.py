@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fscd.components.io.cells import exact_text, hash_texts, mix
-from fscd.components.io.columns import values_of
+from fscd.components.io.cells import exact_text, mix
+from fscd.components.io.columns import decoded, distinct_of, joined, sum_by_byte, values_of
 from fscd.schemas.config.learning import Vocabulary
 
 SAMPLE_SIZE = 2**15
@@ -22,6 +22,7 @@ SAMPLE_SIZE = 2**15
 the same edges however the parts are shared out."""
 
 _COUNTS = pa.schema({"field": pa.int32(), "value": pa.string(), "count": pa.int64()})
+_BY_BYTE = mix(np.arange(256, dtype=np.uint64)).astype(np.uint32)
 _MIN_BUCKETS = 4
 _CLICKS_PER_BUCKET = 40
 
@@ -30,16 +31,18 @@ def count(columns: Sequence[pa.Array]) -> pa.Table:
     """How often each value occurs in each of some columns."""
     tables = [_COUNTS.empty_table()]
     for field, column in enumerate(columns):
-        values = values_of(column).drop_null()
-        values, counts = pc.value_counts(values).flatten()
+        values, places = distinct_of(values_of(column).dictionary_encode())
+        counts = np.bincount(places, minlength=len(values))
         fields = np.full(len(values), field, np.int32)
         tables.append(pa.table([fields, exact_text(values), counts], _COUNTS))
-    return pa.concat_tables(tables)
+    return pa.concat_tables(tables).combine_chunks().drop_null()
 
 
 def hashes(counts: pa.Table) -> np.ndarray:
     """Shuffle keys that bring the counts of one field's value together."""
-    return mix(hash_texts(counts["value"].to_numpy()) + counts["field"].to_numpy().astype("u8"))
+    return mix(
+        sum_by_byte(joined(counts["value"]), _BY_BYTE) + counts["field"].to_numpy().astype("u8")
+    )
 
 
 def frequent(counts: pa.Table, settings: Vocabulary) -> pa.Table:
@@ -67,7 +70,7 @@ class Numbers(NamedTuple):
     @classmethod
     def of(cls, column: pa.Array, share: float) -> "Numbers":
         """For a part that holds this `share` of the rows."""
-        values = column.drop_null().to_numpy()
+        values = decoded(column).drop_null().to_numpy()
         step = max(1, len(values) // math.ceil(SAMPLE_SIZE * share))
         return cls(values[::step].copy(), _ends(values))
 

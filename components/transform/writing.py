@@ -1,18 +1,18 @@
 """Transform's second pass: encodes each part, and notes what it shows of the fields."""
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fscd.components.io import parts, store
+from fscd.components.io import parts
 from fscd.components.io.beam import BeamJob
 from fscd.components.io.cells import key_hashes
+from fscd.components.io.columns import decoded
 from fscd.components.io.examples import TIME, all_splits
 from fscd.components.transform import sides
-from fscd.components.transform.encoder import Encoder, flat_ids
+from fscd.components.transform.encoder import Encoder, encoder_of, flat_ids
 from fscd.components.transform.reading import Log
 from fscd.schemas.config.data import Data
 from fscd.schemas.encoding import MISSING, UNSEEN, Encoding, weights_column
@@ -31,25 +31,16 @@ class Written(NamedTuple):
 
 def encode(log: Log, encoding: Encoding, out: str, inferring: bool, job: BeamJob) -> list[Written]:
     """Writes every part of the log and of the lists into `out`."""
-    store.save(encoding, job.scratch)
-    saved = job.scratch, store.digest(encoding)
+    encoders = [encoder_of(field) for field in encoding.fields]
     stems = job.start(part for split in all_splits(log.examples) for part in split.parts)
-    written = job.collect(stems | job.flat_map(_encode, log, saved, out, inferring))
-    _encoders.cache_clear()
-    return sorted(written, key=lambda own: own.part)
-
-
-@functools.lru_cache(maxsize=1)
-def _encoders(folder: str, digest: str) -> tuple[list[Field], list[Encoder]]:
-    """Loads the encoding once in each worker. `digest` tells it from an earlier one."""
-    encoding = store.load(Encoding, folder)
-    return encoding.inputs, [Encoder(field) for field in encoding.fields]
+    encoded = stems | job.flat_map(_encode, log, encoding.inputs, encoders, out, inferring)
+    return sorted(job.collect(encoded), key=lambda own: own.part)
 
 
 def _encode(
-    part: str, log: Log, saved: tuple[str, str], out: str, inferring: bool
+    part: str, log: Log, inputs: list[Field], encoders: list[Encoder], out: str, inferring: bool
 ) -> Iterator[tuple[str, Written]]:
-    data, (inputs, encoders) = log.examples.data, _encoders(*saved)
+    data = log.examples.data
     fields = [encoder.field for encoder in encoders]
     others = [name for _, name in data.roles()] + [TIME] * bool(data.split)
     wired, stored = log.read(part, inputs, others)
@@ -58,10 +49,12 @@ def _encode(
     counts = []
     for column in (columns[field.name] for field in fields):
         ids = flat_ids(column)
-        counts.append([np.sum(ids == MISSING), np.sum(ids == UNSEEN), len(ids), len(column)])
+        counts.append(
+            [*(np.count_nonzero(ids == own) for own in (MISSING, UNSEEN)), len(ids), len(column)]
+        )
     evidence, same = {}, []
     for side, key in sides.keys(data, inferring).items():
-        asked = {f.name: wired[f.name] for f in fields if inferring or f.side == side}
+        asked = {f.name: decoded(wired[f.name]) for f in fields if inferring or f.side == side}
         evidence[side] = sides.examine(stored[key], asked)
         if side == "user" and data.request:
             same = [name for name in asked if name not in evidence[side].varying]

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fscd.models.batch import Batch, join
+from fscd.schemas.cluster import Cluster
 
 PIECE_ROWS = 64
 """A longer list is cut at random into pieces of this size, so that a step sees many requests."""
@@ -58,16 +59,25 @@ class Position(NamedTuple):
 
 
 class Stream:
-    """Hands out any number of rows, from endless epochs that each have a new order."""
+    """Hands out any number of rows, from endless epochs that each have a new order.
 
-    def __init__(self, feed: Feed, seed: int, position: Position = Position()) -> None:  # noqa: B008
-        self._feed, self._seed = feed, seed
+    Several workers take the parts in turn, so each reads only its own share of an epoch.
+    """
+
+    def __init__(
+        self,
+        feed: Feed,
+        seed: int,
+        position: Position = Position(),  # noqa: B008
+        cluster: Cluster = Cluster(),  # noqa: B008
+    ) -> None:
+        self._feed, self._seed, self._cluster = feed, seed, cluster
         self._open(position)
 
     def _open(self, position: Position) -> None:
-        self.position = position
-        epoch, turn = divmod(position.visits, len(self._feed.sizes))
-        index = np.random.default_rng([self._seed, epoch]).permutation(len(self._feed.sizes))[turn]
+        self.position, parts = position, len(self._feed.sizes)
+        epoch, turn = divmod(position.visits * self._cluster.size + self._cluster.rank, parts)
+        index = np.random.default_rng([self._seed, epoch]).permutation(parts)[turn]
         random = np.random.default_rng([self._seed, epoch, index + 1])
         self._rest = shuffled(self._feed.part(index), random).between(position.rows)
 

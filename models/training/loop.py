@@ -83,7 +83,7 @@ def fit(
     progress = checkpoints.restore(checkpoint) if checkpoints else Progress()
     history, positions = list(progress.history), progress.positions or [(0, 0)] * len(lessons)
     streams = [
-        Stream(lesson.feed, seed, Position(*position))
+        Stream(lesson.feed, seed, Position(*position), stepper.cluster)
         for lesson, position in zip(lessons, positions, strict=True)
     ]
     least_gain = _MIN_GAIN * model.objective.baseline
@@ -125,8 +125,8 @@ def one_pass(
     rows = sum(lessons[0].feed.sizes)
     stepper = Stepper(model, settings, lessons, earlier_rows + rows)
     stepper.rate_factor.assign(_SLOWDOWN)
-    streams = [Stream(lesson.feed, seed) for lesson in lessons]
-    advance(stepper, streams, math.ceil(rows / stepper.sizes[0]))
+    streams = [Stream(lesson.feed, seed, cluster=stepper.cluster) for lesson in lessons]
+    advance(stepper, streams, math.ceil(rows / (stepper.sizes[0] * stepper.cluster.size)))
 
 
 def _copy(sources: Sequence[tf.Variable], targets: Sequence[tf.Variable]) -> None:

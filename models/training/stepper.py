@@ -13,6 +13,7 @@ from fscd.models.batch import Bags, Batch, Column
 from fscd.models.model import Model, Only, specs
 from fscd.models.training.adagrad import TableAdagrad
 from fscd.models.training.feed import Feed
+from fscd.models.training.strategy import cluster_of
 from fscd.schemas.config.learning import Gating, Training
 
 MIN_STEPS_PER_EPOCH = 64
@@ -33,10 +34,10 @@ class Lesson(NamedTuple):
 class Stepper:
     """A model's optimizers: Adagrad for the tables, and an Adam each for network and gates.
 
-    Every worker is given the same rows, and each replica takes its own slice of each lesson's.
+    Each worker is given rows of its own, and each of its replicas takes a slice of each lesson's.
 
     Attributes:
-        sizes: Each lesson's rows in a step.
+        sizes: Each lesson's rows in a step, on this worker.
         rate_factor: Multiplies the learning rates of the tables and the network.
         state: All that a checkpoint must hold.
     """
@@ -55,7 +56,9 @@ class Stepper:
         replicas = self._strategy.num_replicas_in_sync
         least = [_MIN_GATE_ROWS if own.teaches == "gates" else 1 for own in lessons]
         wanted = map(max, (size * lesson.share for lesson in lessons), least)
-        self.sizes = [math.ceil(own / replicas) * replicas for own in wanted]
+        self.cluster = cluster_of(self._strategy)
+        self._local = replicas // self.cluster.size
+        self.sizes = [math.ceil(own / replicas) * self._local for own in wanted]
         self.batch_size, self.rate_factor = size, tf.Variable(1.0)
 
         self._decay = loss.decay(settings.l2, rows, model.objective.baseline)
@@ -105,7 +108,11 @@ class Stepper:
 
     def _step(self, batches: Sequence[Batch], number: tf.Tensor, only: Only) -> tf.Tensor:
         model, replicas = self.model, self._strategy.num_replicas_in_sync
-        slices = [_own_slice(*own, number) for own in zip(batches, self.sizes, strict=True)]
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group % self._local
+        slices = [
+            _slice(batch, size // self._local, number * self._local + replica)
+            for batch, size in zip(batches, self.sizes, strict=True)
+        ]
         fits, gradients = [], dict[str, Any]()
         for teaches in ("model", "gates", "both"):
             own = [s for s, one in zip(slices, self.lessons, strict=True) if one.teaches == teaches]
@@ -146,8 +153,8 @@ def _with_starts(batch: Batch) -> Batch:
     return batch._replace(per_request=paired(batch.per_request), per_row=paired(batch.per_row))
 
 
-def _own_slice(batch: Batch, size: int, number: tf.Tensor) -> Batch:
-    """`Batch.between` for tensors that have been through `_with_starts`."""
+def _slice(batch: Batch, count: int, number: tf.Tensor) -> Batch:
+    """The `number`th run of `count` rows, of tensors that have been through `_with_starts`."""
 
     def between(columns: dict[str, Any], start: tf.Tensor, stop: tf.Tensor) -> dict[str, Column]:
         return {
@@ -157,9 +164,7 @@ def _own_slice(batch: Batch, size: int, number: tf.Tensor) -> Batch:
             for name, own in columns.items()
         }
 
-    replica = tf.distribute.get_replica_context()
-    count = size // replica.num_replicas_in_sync
-    start = number * size + count * replica.replica_id_in_sync_group
+    start = number * count
     request = batch.request[start : start + count]
     return Batch(
         between(batch.per_request, request[0], request[-1] + 1),

@@ -20,6 +20,7 @@ from fscd.models.training.stepper import Lesson
 from fscd.models.training.subsets import Masks, SubsetScorer
 from fscd.models.training.warm_start import warm_start
 from fscd.schemas.artifacts import ModelSpec
+from fscd.schemas.cluster import Cluster
 from fscd.schemas.config.learning import Architecture, Gating, Training
 from fscd.schemas.encoding import Encoded, Encoding
 from fscd.schemas.job import Site
@@ -146,6 +147,20 @@ def test_each_epoch_has_every_row_once_with_its_own_bag_and_its_own_user():
     assert (first.per_request["first row"][first.request] == first.labels["first row"]).all()
     assert first.request[-1] > 26 and np.median(np.bincount(first.request)) <= PIECE_ROWS
     assert (Stream(parts, 0, position).take(100).weight == second.weight[:100]).all()
+
+
+def test_workers_read_an_epoch_between_them_and_no_part_twice():
+    class Watched(Parts):
+        def part(self, index):
+            read.append(index)
+            return super().part(index)
+
+    rows, read = random_batch(Model(ENCODING, SPEC), 600), []
+    rows = rows._replace(weight=np.arange(600))
+    parts = Watched([rows.between(start, start + 100) for start in range(0, 600, 100)])
+    taken = [Stream(parts, 0, cluster=Cluster(size=3, rank=rank)).take(200) for rank in range(3)]
+    assert sorted(read) == list(range(6))
+    assert sorted(np.concatenate([own.weight for own in taken])) == list(range(600))
 
 
 def test_training_stops_on_validation_loss_and_keeps_the_best_weights():

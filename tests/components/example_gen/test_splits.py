@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fscd.components.io import readers, shuffle, store
+from fscd.components.example_gen import intake
+from fscd.components.io import beam, blocks, readers, shuffle, store
 from fscd.schemas.artifacts import Examples
 from fscd.schemas.encoding import Encoding
 from fscd.schemas.errors import InputError
@@ -112,8 +113,8 @@ def test_given_splits_are_kept_and_a_missing_validation_split_comes_from_train(t
     assert len(carved) == pytest.approx(100, abs=30)
 
 
-@pytest.mark.parametrize("mode", ["in_memory", "multi_processing"])
-def test_file_order_sharding_and_workers_change_nothing(mode, tmp_path):
+@pytest.mark.parametrize("mode", ["in_memory", "multi_processing", "our processes"])
+def test_file_order_sharding_and_workers_change_nothing(mode, tmp_path, monkeypatch):
     log = logs.shop(400)
     mixed = log.take(np.random.default_rng(0).permutation(len(log)))
     for index in range(4):
@@ -123,9 +124,43 @@ def test_file_order_sharding_and_workers_change_nothing(mode, tmp_path):
         )
     one = support.prepare(write(log, tmp_path / "log.parquet"), tmp_path / "a", logs.SHOP_FIELDS)
     workers = [f"--direct_running_mode={mode}", "--direct_num_workers=2"]
+    if mode == "our processes":
+        workers = []
+        monkeypatch.setattr(beam.loky, "cpu_count", lambda: 2)
+        monkeypatch.setattr(beam, "_CELLS_PER_WORKER", 1)
+        monkeypatch.setattr(beam, "_CELLS_FOR_PROCESSES", 1)
+        monkeypatch.setattr(shuffle, "write", None)  # Only a fresh process can do the work.
     many = support.prepare(tmp_path / "many", tmp_path / "b", logs.SHOP_FIELDS, beam=workers)
     assert store.load(Encoding, one) == store.load(Encoding, many)
     assert support.encoded_rows(one) == support.encoded_rows(many)
+
+
+def test_text_that_repeats_is_stored_as_codes_and_read_as_it_was(tmp_path, monkeypatch):
+    """`mostly` repeats in all blocks but the last, and `seldom` only in the first."""
+    random, row = np.random.default_rng(0), np.arange(8000)
+    log = pa.table(
+        {
+            "click": random.integers(0, 2, 8000),
+            "mostly": pa.array(np.where(row < 6000, row % 5, row).astype(str), mask=row % 7 == 0),
+            "seldom": np.where(row < 2000, row % 3, row).astype(str),
+            "number": pa.array((row % 40 / 4).astype(str), mask=row % 9 == 0),
+        }
+    )
+    path = write(log, tmp_path / "log.parquet")
+    fields = {name: {"kind": "categorical"} for name in log.column_names[1:]}
+    fields["number"] = {"kind": "numeric"}
+    monkeypatch.setattr(readers, "BLOCK_CELLS", 8000)
+    monkeypatch.setattr(blocks, "_WIDE_BLOCK_ROWS", 1)
+    coded = support.prepare(path, tmp_path / "coded", fields)
+    stored = pq.ParquetFile(next((tmp_path / "coded/examples/Split-train").iterdir()))
+    columns = map(stored.metadata.row_group(0).column, range(4))
+    assert [own.has_dictionary_page for own in columns] == [False, True, True, False]
+    assert stored.schema_arrow.field("mostly").type.value_type == pa.string()
+
+    monkeypatch.setattr(intake, "is_coded", lambda column: False)
+    plain = support.prepare(path, tmp_path / "plain", fields)
+    assert store.load(Encoding, coded) == store.load(Encoding, plain)
+    assert support.encoded_rows(coded) == support.encoded_rows(plain)
 
 
 def test_a_log_that_takes_several_shuffle_passes_loses_nothing(tmp_path, monkeypatch):

@@ -86,7 +86,7 @@ def test_training_and_serving_give_a_value_the_same_id(data):
         served = Edges([field])({"f": sent})["positions"][:, 0]
     else:
         served = categorical._Encoder([field], [0])({"f": sent})["ids"][:, 0]
-    expected = encoder.Encoder(field)(in_training(raw, field)).to_pylist()
+    expected = encoder.encoder_of(field)(in_training(raw, field)).to_pylist()
     assert served.numpy().tolist() == pytest.approx(expected, abs=1e-5)
 
 
@@ -152,7 +152,7 @@ def test_training_and_serving_cut_a_list_into_the_same_ids(data):
     trained = to_wire(normalize(lists, Dialect(), delimited=False), field)
     field = with_keys(field, trained)
 
-    expected = encoder.Encoder(field).columns({"f": trained})
+    expected = encoder.encoder_of(field).columns({"f": trained})
     served = multi._Encoder([field], [0])({"f": tf.constant(to_tensor(lists, field))})
     assert as_lists(served["ids"]) == expected["f"].to_pylist()
     if field.weighted:
@@ -187,7 +187,7 @@ def test_training_and_serving_cut_and_match_a_sequence_alike(data):
     )
     lists = pa.array(histories, pa.list_(WIRES[wire][1]))
     wired = to_wire(normalize(lists, Dialect(), delimited=False), field)
-    expected = encoder.Encoder(field).columns({"f": wired, "id": in_training(own, column)})
+    expected = encoder.encoder_of(field).columns({"f": wired, "id": in_training(own, column)})
 
     sent = {"f": to_tensor(lists, field), "id": to_tensor(pa.array(own, WIRES[wire][1]), column)}
     served = sequence._Encoder(field, 0)({name: tf.constant(raw) for name, raw in sent.items()})
@@ -230,16 +230,16 @@ def test_every_signature_trims_splits_and_knows_null_markers(tmp_path):
 
 def test_missing_unseen_and_real_values_stay_distinct():
     words = Encoded(name="f", kind="categorical", wire="bytes", keys=["0", "NA"])
-    assert encoder.Encoder(words)(pa.array([None, "new", "0", "NA"])).to_pylist() == [
+    assert encoder.encoder_of(words)(pa.array([None, "new", "0", "NA"])).to_pylist() == [
         MISSING,
         UNSEEN,
         2,
         3,
     ]
     numbers = Encoded(name="f", kind="numeric", wire="float", edges=[0, 5])
-    ids = encoder.Encoder(numbers)(pa.array([None, -1, 0, 4.9, 5, np.inf], pa.float32()))
+    ids = encoder.encoder_of(numbers)(pa.array([None, -1, 0, 4.9, 5, np.inf], pa.float32()))
     assert ids.to_pylist() == [MISSING, FIRST, FIRST + 1, FIRST + 1, FIRST + 2, FIRST + 2]
-    bags = encoder.Encoder(words.but(kind="multi"))(pa.array([None, ["NA", "new"], None, ["0"]]))
+    bags = encoder.encoder_of(words.but(kind="multi"))(pa.array([None, ["NA", "new"], None, ["0"]]))
     assert bags.to_pylist() == [[MISSING], [3, UNSEEN], [MISSING], [2]]
 
 

@@ -202,8 +202,8 @@ def test_bundles_that_run_twice_and_die_half_way_change_nothing(tmp_path, monkey
         attempt.__enter__().write(b"half")
 
     def twice(*arguments):
-        list(guarded(*arguments))
-        yield from guarded(*arguments)
+        guarded(*arguments)
+        return guarded(*arguments)
 
     monkeypatch.setattr(store, "writer", then_cut_short)
     monkeypatch.setattr(beam, "_guarded", twice)

@@ -14,6 +14,7 @@ from fscd.components.io.weights import runnable
 from fscd.components.release import bundles
 from fscd.components.serving.inference import Served
 from fscd.components.serving.item_table import rebuild
+from fscd.pipeline import Result, tfx_pipeline
 from fscd.pipeline.cache.plan import code_fingerprint
 from fscd.schemas.artifacts import SOURCE
 from fscd.schemas.errors import InputError, listing
@@ -130,3 +131,15 @@ def test_the_example_pipeline(own):
     assert evaluation.custom_properties["pre_ranker_auc"].double_value == pytest.approx(
         files_io.load(Evaluation, evaluation.uri).pre_ranker.auc, abs=1e-5
     )
+
+
+def test_a_run_is_recorded_in_the_teams_own_store(tmp_path):
+    tfx = pytest.importorskip("tfx.v1")
+    import ml_metadata
+
+    connection = tfx.orchestration.metadata.sqlite_metadata_connection_config(f"{tmp_path}/our.db")
+    settings = logs.planted_settings(tmp_path, rows=2000, train={"max_epochs": 2})
+    tfx.orchestration.LocalDagRunner().run(tfx_pipeline(settings, tmp_path / "out", connection))
+    [pushed] = ml_metadata.MetadataStore(connection).get_artifacts_by_type("PushedModel")
+    assert pushed.uri == Result.load(tmp_path / "out").saved_model
+    assert not list(tmp_path.rglob("metadata.db"))
