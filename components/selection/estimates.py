@@ -26,8 +26,7 @@ ROW = "fscd:row"
 """Numbers the rows of a sample among its labels, so that the number goes wherever the row does."""
 
 _MASKS = 2048
-_HIDDEN, _HIDDEN_FOR_LISTS = [32, 16], [64, 32]
-"""Noisy labels tell field sets apart no better with a larger network."""
+_HIDDEN = [64, 32]
 _VALIDATION_ROWS = 500_000
 _VALIDATION_CELLS = 2**25
 _ROWS_PER_CLASS = 16_384
@@ -76,8 +75,7 @@ class Estimates:
             prepared.statistics.goal(training, funnel).for_selection(),
             prepared.encoding.only(names),
         )
-        hidden = _HIDDEN_FOR_LISTS if goal.passed else _HIDDEN
-        spec = ModelSpec(architecture=architecture.but(network="mlp", hidden=hidden), goal=goal)
+        spec = ModelSpec(architecture=architecture.but(network="mlp", hidden=_HIDDEN), goal=goal)
         model = Model(
             encoding, spec, seed, Masks(_masks(encoding.names, chosen, limits, seed), seed)
         )
