@@ -15,9 +15,11 @@ from absl import app, flags
 from benchmarks import stock
 from benchmarks.common import NO_BASELINES, WORK, Run, print_table, settings_for, spread, timed
 from benchmarks.reference import Bench
-from fscd.models import Gate, loss, metrics
+from fscd.models import Gate, loss
+from fscd.models.objectives.objective import Objective
 from fscd.schemas.artifacts import Gates
 from fscd.schemas.config.config import Config
+from fscd.schemas.labels import Goal
 from fscd.schemas.selection import Selection
 
 SEEDS = flags.DEFINE_integer("seeds", 3, "How many.")
@@ -43,7 +45,7 @@ class _TwoRates(keras.Model):
 def theirs(bench: Bench, config: Config, epochs: int, optimizer) -> tuple[float, list[str]]:
     rows, [label] = len(bench.rows["train"].label), bench.prepared.statistics.targets
     keras.utils.set_random_seed(config.seed)
-    weight = loss.cost_weight(config.gate, rows, metrics.entropy(label.mean))
+    weight = loss.cost_weight(config.gate, rows, Objective(Goal(labels=[label])).baseline)
     gate, shape = Gate(bench.costs.own, weight, seed=config.seed), config.model.settled()
     train, validation = (stock.batches(*bench.rows[split][:2]) for split in ("train", "validation"))
 

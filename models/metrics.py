@@ -15,11 +15,6 @@ def is_probability(score: np.ndarray) -> bool:
     return bool(np.all((score >= 0) & (score <= 1)))
 
 
-def entropy(rate: float) -> float:
-    """The log loss of always predicting a base rate."""
-    return float(cross_entropy(np.array(rate), np.array(rate)))
-
-
 def cross_entropy(label: np.ndarray, score: np.ndarray) -> np.ndarray:
     score = np.clip(score.astype(np.float64), _CLIP, 1 - _CLIP)
     return -(label * np.log(score) + (1 - label) * np.log1p(-score))

@@ -79,7 +79,7 @@ class Model(tfrs.Model):
         self.calibration = None
         if spec.goal.calibrates_order:
             self.calibration = Calibration(self.embedder.terms.get(REQUEST, []))
-        self._traced = lambda known={}: known
+        self._traced = lambda known={}: known  # In a closure, Keras doesn't track the function.
 
     @property
     def dense_weights(self) -> list[tf.Variable]:

@@ -101,8 +101,6 @@ class FieldStatistics(Record):
     """By split."""
     auc: float
     """The validation AUC of the field alone, scoring each id by its training click rate."""
-    signal: float
-    """The validation log loss that those scores save, as a share of the base rate's."""
 
 
 class Statistics(Stored):

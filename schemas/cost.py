@@ -10,7 +10,7 @@ for online compute cost o, embedding width e and n keys. The prior keep probabil
 
 import graphlib
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal, Self
 
 import pydantic
@@ -51,6 +51,15 @@ def prior(cost: float) -> float:
 def add_up(amounts: Iterable[float]) -> float:
     """A sum to 12 digits, so that 0.1 and 0.2 fit a budget of 0.3."""
     return float(f"{math.fsum(amounts):.12g}")
+
+
+def fill(order: Iterable[str], fits: Callable[[list[str]], bool]) -> list[str]:
+    """Goes down `order`, and takes every field that still fits."""
+    kept: list[str] = []
+    for name in dict.fromkeys(order):
+        if fits([*kept, name]):
+            kept.append(name)
+    return kept
 
 
 class Group(Record):
@@ -135,17 +144,15 @@ class Costs(Record):
         shared = [self.groups[title].cost or 0.0 for title in self.look_ups(names)]
         return add_up([*(self.own[name] for name in set(names)), *shared])
 
-    def fits(self, names: Collection[str], top_k: int | None, budget: float | None) -> bool:
-        """Whether these fields are within both limits."""
-        return len(names) <= (top_k or len(names)) and (budget is None or self.of(names) <= budget)
-
     def fill(self, order: Iterable[str], top_k: int | None, budget: float | None) -> list[str]:
-        """Goes down `order`, and takes every field that still fits."""
-        kept: list[str] = []
-        for name in dict.fromkeys(order):
-            if self.fits([*kept, name], top_k, budget):
-                kept.append(name)
-        return kept
+        """`fill`, within a number of fields and a cost."""
+
+        def fits(names: list[str]) -> bool:
+            return len(names) <= (top_k or math.inf) and (
+                budget is None or self.of(names) <= budget
+            )
+
+        return fill(order, fits)
 
     @property
     def total(self) -> float:

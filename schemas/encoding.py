@@ -14,7 +14,8 @@ MISSING, UNSEEN, FIRST = 0, 1, 2
 MISSING_ON_THE_WIRE = {"bytes": b"", "int64": -(2**63), "float": float("nan")}
 """What stands for "no value" in a tensor, which has no nulls."""
 
-_USUAL_LIST = 8
+USUAL_LIST = 8
+"""The length that is assumed of a list."""
 
 
 class Encoded(Field):
@@ -71,7 +72,7 @@ class Encoding(Stored):
     @property
     def cells_per_row(self) -> int:
         """About how many values a row has."""
-        return sum(f.length or (_USUAL_LIST if f.is_list else 1) for f in self.fields)
+        return sum(f.length or (USUAL_LIST if f.is_list else 1) for f in self.fields)
 
     def only(self, names: Collection[str]) -> "Encoding":
         kept = set(names)

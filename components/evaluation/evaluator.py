@@ -33,10 +33,8 @@ def run(
 ) -> None:
     prepared, data = Prepared(encoded), store.load(Examples, examples).data
     goal = store.load(ModelSpec, f"{model}/{SAVED_MODEL}/{SOURCE}").goal
-    contestants, test = (
-        Contestants(model, examples, prepared, baselines, network),
-        prepared.statistics.splits["test"],
-    )
+    contestants = Contestants(model, examples, prepared, baselines, network)
+    test = prepared.statistics.splits["test"]
     progress.say("scoring the test rows")
     lists: Rows = "lists" if data.candidates and data.path else "log"
     result = Evaluation(

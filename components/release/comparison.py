@@ -86,10 +86,8 @@ def _paired(new: Challenger, live: Version, record: Metrics, serving: Serving) -
 
     def compare(stick: Yardstick) -> Check:
         test = (described.splits if stick.label else described.lists)["test"]
-        rows, place = (
-            RawRows(str(new.examples), test.parts, stick.truth.row[-1] + 1),
-            stick.truth.row,
-        )
+        rows = RawRows(str(new.examples), test.parts, stick.truth.row[-1] + 1)
+        place = stick.truth.row
         fresh = np.ones(len(place), bool)
         if record.data.trained_until is not None:
             times = np.concatenate([part[TIME].to_numpy() for part in rows.stored([TIME])])

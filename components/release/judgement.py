@@ -43,10 +43,8 @@ def judge(
         return Blessing(checks=found, compared_with=compared_with)
 
     names = store.load(Encoding, f"{model}/{SAVED_MODEL}/{SOURCE}").names
-    described, sticks = (
-        store.load(Examples, examples),
-        list(yardsticks(evaluation, measured, serving)),
-    )
+    described = store.load(Examples, examples)
+    sticks = list(yardsticks(evaluation, measured, serving))
     data = summarize(described, statistics, measured, names)
     if not sticks:
         found.append(Check(name="recall", passed=False, detail=_NO_LONG_LIST))

@@ -55,10 +55,8 @@ def run(
     started, saved_model = time.monotonic(), f"{model}/{SAVED_MODEL}"
     seconds = seconds_before([examples, encoded, gated, selection, model, evaluation, blessing])
     output_folder.refuse_to_overwrite(output)
-    chosen, verdict = (
-        _as_trained(store.load(Selection, selection), saved_model),
-        store.load(Blessing, blessing),
-    )
+    chosen = _as_trained(store.load(Selection, selection), saved_model)
+    verdict = store.load(Blessing, blessing)
     measured, statistics = store.load(Evaluation, evaluation), store.load(Statistics, encoded)
     described, inputs = store.load(Examples, examples), store.load(Inputs, f"{saved_model}/{EXTRA}")
     release = Release(model=bundles.model_id(saved_model), name=serving.name, keep=serving.keep)

@@ -34,10 +34,8 @@ def lead_metric(gaps: Mapping[str, Interval], metrics: Metrics) -> str | None:
 
 
 def verdict(metrics: Metrics, selection: Selection, review: Mapping[str, str]) -> Verdict:
-    doubts, unchecked = (
-        list(_doubts(metrics, selection, review)),
-        list(_unchecked(metrics, selection)),
-    )
+    doubts = list(_doubts(metrics, selection, review))
+    unchecked = list(_unchecked(metrics, selection))
     if not metrics.blessed:
         failed = [f"{c.name}: {c.detail}." for c in metrics.checks if c.passed is False]
         return Verdict("stop", "Do not launch", failed + doubts, unchecked)

@@ -1,12 +1,13 @@
 """Estimates how well any field set would do, on validation rows, without retraining for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fscd.components.evaluation.evidence import Lists, Truth
 from fscd.components.io import progress
-from fscd.components.io.batches import Layout, Prepared
+from fscd.components.io.batches import Layout, Prepared, Rows
+from fscd.components.selection.copies import originals
 from fscd.components.selection.limits import Limits
 from fscd.components.selection.search import FieldSet
 from fscd.models import metrics
@@ -35,7 +36,7 @@ _SCHEDULE = [(1.0, 4), (0.3, 2), (0.1, 1)]  # A factor on the learning rates, an
 _STEPS_PER_EPOCH = (64, 1000)
 
 
-def _masks(names: Sequence[str], chosen: Sequence[str], limits: Limits, seed: int) -> np.ndarray:
+def _masks(names: Sequence[str], chosen: FieldSet, limits: Limits, seed: int) -> np.ndarray:
     """Random field sets. Most cost about as much as `chosen`, and the rest span the frontier."""
     random, costs = np.random.default_rng(seed), limits.costs.in_units()
     own = np.array([costs.of([name]) for name in names]) + 1e-6
@@ -71,15 +72,14 @@ class Estimates:
         seed: int,
     ) -> None:
         progress.say(f"learning to score subsets of {len(names)} fields")
-        goal, encoding = (
-            prepared.statistics.goal(training, funnel).for_selection(),
-            prepared.encoding.only(names),
-        )
+        goal = prepared.statistics.goal(training, funnel).for_selection()
+        rows: Rows = "lists" if goal.passed else "log"
+        self._originals = originals(prepared, rows, names)
+        encoding = prepared.encoding.only(self._distinct(names))
         spec = ModelSpec(architecture=architecture.but(network="mlp", hidden=_HIDDEN), goal=goal)
-        model = Model(
-            encoding, spec, seed, Masks(_masks(encoding.names, chosen, limits, seed), seed)
-        )
-        train = prepared.feed(model, "lists" if goal.passed else "log", "train")
+        masks = _masks(encoding.names, self._distinct(chosen), limits, seed)
+        model = Model(encoding, spec, seed, Masks(masks, seed))
+        train = prepared.feed(model, rows, "train")
         stepper = Stepper(model, training, [Lesson(train)], sum(train.sizes))
         passes = min(1, training.max_epochs / sum(epochs for _, epochs in _SCHEDULE))
         epoch = int(np.clip(passes * sum(train.sizes) // stepper.batch_size, *_STEPS_PER_EPOCH))
@@ -90,21 +90,28 @@ class Estimates:
 
         self.rows = validation_sample(prepared, model)
         self.objective, self._scorer = model.objective, SubsetScorer(model, self.rows)
-        self.anchor, self._total = self._scorer.anchor, float(self.rows.weight.sum())
-        self._funnel, self._usual = (
-            funnel,
-            (prepared.statistics.lists or prepared.statistics.splits)["train"].usual_list,
-        )
+        self._total = float(self.rows.weight.sum())
+        self._funnel = funnel
+        self._usual = (prepared.statistics.lists or prepared.statistics.splits)["train"].usual_list
+
+    def _distinct(self, names: Iterable[str]) -> FieldSet:
+        return frozenset(map(self._originals.__getitem__, names))
+
+    def anchor(self, names: FieldSet) -> None:
+        self._scorer.anchor(self._distinct(names))
 
     def outputs(self, names: FieldSet) -> np.ndarray:
-        return self._scorer(names)[0]
+        return self._scorer(self._distinct(names))[0]
 
     def loss(self, names: FieldSet) -> float:
-        return float(self._scorer(names)[1].sum(dtype=np.float64)) / self._total
+        return float(self._scorer(self._distinct(names))[1].sum(dtype=np.float64)) / self._total
 
     def outputs_and_loss(self, names: FieldSet) -> tuple[np.ndarray, Estimate]:
         """Here the loss comes with what is needed to tell a difference from chance."""
-        (outputs, losses), weight = self._scorer(names), self.rows.weight.astype(float)
+        (outputs, losses), weight = (
+            self._scorer(self._distinct(names)),
+            self.rows.weight.astype(float),
+        )
         return outputs, Estimate.of_mean(losses / weight, weight, self.rows.request)
 
     def figures(self, names: FieldSet) -> dict[str, float]:

@@ -13,16 +13,18 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fscd.schemas.config.learning import Architecture
+from fscd.schemas.config.learning import CROSS_RANK, Architecture
 from fscd.schemas.cost import Costs
-from fscd.schemas.encoding import Encoded, Encoding
+from fscd.schemas.encoding import USUAL_LIST, Encoded, Encoding
 
-_CALL_US, _FIELD_US = 250.0, 12.0
-_VALUE_NS = {"bytes": 110.0, "int64": 25.0, "float": 45.0}
-_PRODUCT_NS, _UNIT_NS = 0.03, 1.0
-"""For one multiply-add in a matrix product, and for one value that a layer gives."""
-_USUAL_LIST = 8
-_CROSS_RANK = 64
+_CALL_US, _FIELD_US = 200.0, 4.0
+_VALUE_NS = {"bytes": 25.0, "int64": 5.0, "float": 10.0}
+_POOLED_NS = 30.0
+"""What a value takes on top when it is one of a list."""
+_PRODUCT_NS, _INPUT_NS, _UNIT_NS = 0.015, 2.5, 0.3
+"""For a multiply-add in a matrix product, a value of an embedding, and one that a layer gives."""
+_REFERENCE_US = 30.0
+"""What the core behind these rates takes to multiply two matrices of 128 by 128."""
 
 
 class Clock:
@@ -50,10 +52,11 @@ class Clock:
         inputs = sum(_width(f, network) for f in (per_row if network.network == "mlp" else fields))
         layers = [inputs, *network.layers, 1]
         products = sum(one * other for one, other in itertools.pairwise(layers))
-        products += 2 * _CROSS_RANK * inputs * network.cross_layers * (network.network != "mlp")
-        nanoseconds = _PRODUCT_NS * products + _UNIT_NS * (sum(layers) + 2 * layers[1])
+        products += 2 * CROSS_RANK * inputs * network.cross_layers * (network.network != "mlp")
+        nanoseconds = _PRODUCT_NS * products + _INPUT_NS * inputs
+        nanoseconds += _UNIT_NS * (sum(network.layers) + 2 * layers[1])
         nanoseconds += sum(_encoding_ns(field, network) for field in per_row)
-        nanoseconds += _VALUE_NS["bytes"] * bool(self.stored)
+        nanoseconds += (2 * _VALUE_NS["bytes"] + layers[1]) * bool(self.stored)
         microseconds = _CALL_US + _FIELD_US * len(sent) + nanoseconds * self._costs.candidates / 1e3
         return self._costs.time_scale * _slowness() * microseconds / 1e3
 
@@ -68,7 +71,11 @@ def _encoding_ns(field: Encoded, network: Architecture) -> float:
         return _VALUE_NS[field.wire] + field.length * (6 + 10 * _PRODUCT_NS * width)
     if field.kind == "vector":
         return field.length * (6 + _PRODUCT_NS * width)
-    return _VALUE_NS[field.wire] * (_USUAL_LIST if field.is_list else 1)
+    return (
+        USUAL_LIST * (_VALUE_NS[field.wire] + _POOLED_NS)
+        if field.is_list
+        else _VALUE_NS[field.wire]
+    )
 
 
 @functools.cache
@@ -76,4 +83,4 @@ def _slowness() -> int:
     """1, unless this machine takes over twice as long as the rates say. Then a power of 2."""
     one, other = np.ones((2, 128, 128), np.float32)
     best = min(timeit.repeat(lambda: one @ other, number=1, repeat=50))
-    return 2 ** max(0, math.floor(math.log2(best / (1e-9 * _PRODUCT_NS * 128**3))))
+    return 2 ** max(0, math.floor(math.log2(1e6 * best / _REFERENCE_US)))

@@ -52,7 +52,8 @@ class Limits:
                 "every candidate the same score. Check `fields` and select.drop."
             )
         options = [{*self.keep, name} for name in sorted(self.ordering)]
-        for self.network in architecture.sizes()[-2:]:
+        for network in architecture.sizes()[-2:]:
+            self.network = network
             if any(map(self.fits, options)):
                 return
         raise InputError(self._refusal(select, options))

@@ -69,10 +69,8 @@ class Reasons:
         elif replaces:
             verdict, reason = "covered", f"covered by {', '.join(replaces)}"
         elif tells and alone > NOTABLE * self._loss.value:
-            verdict, reason = (
-                "covered",
-                "it tells something alone, but little beside the kept fields",
-            )
+            verdict = "covered"
+            reason = "it tells something alone, but little beside the kept fields"
         else:
             verdict, reason = "little signal", "little signal"
         return {"verdict": verdict, "reason": reason, "gain": gain, "limit": limit}

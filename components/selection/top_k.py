@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from fscd.components.selection.limits import Limits
 from fscd.schemas.artifacts import Gates
+from fscd.schemas.cost import fill
 
 
 def gate_order(gates: Gates) -> list[str]:
@@ -15,16 +16,8 @@ def gate_order(gates: Gates) -> list[str]:
 def top_fields(order: Iterable[str], limits: Limits) -> tuple[list[str], str | None]:
     """The first fields in `order` that fit, and the one let in to order candidates, if any."""
     allowed = [name for name in order if name not in limits.drop]
-    kept = _fill([*limits.keep, *allowed], limits)
+    kept = fill([*limits.keep, *allowed], limits.fits)
     if limits.orders(kept):
         return kept, None
     best = next(name for name in allowed if limits.allows({*limits.keep, name}))
-    return _fill([*limits.keep, best, *allowed], limits), best
-
-
-def _fill(order: Iterable[str], limits: Limits) -> list[str]:
-    kept: list[str] = []
-    for name in dict.fromkeys(order):
-        if limits.fits([*kept, name]):
-            kept.append(name)
-    return kept
+    return fill([*limits.keep, best, *allowed], limits.fits), best

@@ -78,10 +78,8 @@ class Course:
         lessons: list[Lesson] | None = None,
         gating: Gating | None = None,
     ) -> list[Round]:
-        lessons, validation = (
-            lessons or self.lessons(model, "train"),
-            self.feeds(model, "validation"),
-        )
+        lessons = lessons or self.lessons(model, "train")
+        validation = self.feeds(model, "validation")
         history = fit(model, lessons, validation, self.training, self.seed, checkpoints, gating)
         self.calibrate(model, "train")
         return history

@@ -43,10 +43,8 @@ def run(
 
     `transform_graph` is the output of the stock Transform that made the examples, if one did.
     """
-    course, chosen = (
-        Course(Prepared(encoded, teacher), training, funnel, seed),
-        store.load(Selection, selection),
-    )
+    course = Course(Prepared(encoded, teacher), training, funnel, seed)
+    chosen = store.load(Selection, selection)
     encoding = course.prepared.encoding.only(chosen.selected)
     sizes = architecture.sizes() if gated else [_as_selected(architecture, chosen)]
     notes, before = [], None

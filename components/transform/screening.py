@@ -79,8 +79,8 @@ def screen(
         for split, table in counts.items():
             missing, unseen, values, rows = table[index]
             rates[split] = Rates(missing=missing / rows, unseen=unseen / values)
-        auc, signal = strength(train[index], validation[index])
-        found.fields[field.name] = FieldStatistics(rates=rates, auc=auc, signal=signal)
+        auc = auc_alone(train[index], validation[index])
+        found.fields[field.name] = FieldStatistics(rates=rates, auc=auc)
         leak, doubt = judge(field.name, train[index], validation[index], auc)
         # The ranker's score is made from the fields, so none can be said to give it away.
         if examples.data.labels and (why := leak or doubt):
@@ -110,18 +110,16 @@ def _tallies(fields: list[Encoded], examples: Examples, encoded: str, split: str
     return [Tally(*total) for total in totals]
 
 
-def strength(train: Tally, validation: Tally) -> tuple[float, float]:
-    """The validation AUC of each id's training click rate, and the share of log loss it saves."""
+def auc_alone(train: Tally, validation: Tally) -> float:
+    """The validation AUC of each id's training click rate."""
     prior = _PRIOR_ROWS / (4 * train.base_rate * (1 - train.base_rate))
     seen = validation.rows > 0
     if not seen.any():
-        return 0.5, 0.0
+        return 0.5
     rate = ((train.clicks + prior * train.base_rate) / (train.rows + prior))[seen]
     label, score = np.repeat([1.0, 0.0], len(rate)), np.tile(rate, 2)
     weight = np.concatenate([validation.clicks[seen], validation.flipped().clicks[seen]])
-    constant = metrics.logloss(label, np.full(len(label), train.base_rate), weight)
-    auc = float(np.nan_to_num(metrics.auc(label, score, weight).value, nan=0.5))
-    return auc, 1 - metrics.logloss(label, score, weight) / constant
+    return float(np.nan_to_num(metrics.auc(label, score, weight).value, nan=0.5))
 
 
 def judge(name: str, train: Tally, validation: Tally, auc: float) -> tuple[str | None, str | None]:

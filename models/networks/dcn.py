@@ -9,9 +9,7 @@ import tf_keras as keras
 
 from fscd.models.grid import Grid
 from fscd.models.networks.network import Joined, Terms, through
-from fscd.schemas.config.learning import Architecture
-
-_CROSS_RANK = 64
+from fscd.schemas.config.learning import CROSS_RANK, Architecture
 
 
 class DCN(Joined):
@@ -28,7 +26,7 @@ class DCN(Joined):
         x = first = keras.Input([sizes[0]])
         for _ in range(shape.cross_layers):
             start = keras.initializers.TruncatedNormal(seed=self._seeds())
-            x = tfrs.layers.dcn.Cross(_CROSS_RANK, kernel_initializer=start)(first, x)
+            x = tfrs.layers.dcn.Cross(CROSS_RANK, kernel_initializer=start)(first, x)
         deep = [self.dense(*own, "relu") for own in itertools.pairwise(sizes)]
         self.layer = keras.Model(first, through([*deep, self.dense(sizes[-1], len(heads))], x))
 

@@ -65,10 +65,8 @@ class Objective:
 
     def _label_loss(self, head: str, logit: tf.Tensor, batch: Batch, grid: Grid) -> tf.Tensor:
         kind, is_present = self.labels[head], ~tf.math.is_nan(batch.labels[head])
-        label, present = (
-            tf.where(is_present, batch.labels[head], 0.0),
-            tf.cast(is_present, "float32"),
-        )
+        label = tf.where(is_present, batch.labels[head], 0.0)
+        present = tf.cast(is_present, "float32")
         loss = present * kind.loss(label, logit)
         if not (self.goal.by_request and (self.selecting or kind.target.kind == "grade")):
             return loss

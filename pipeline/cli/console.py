@@ -129,10 +129,8 @@ def show_comparison(rows: Sequence["Row"]) -> None:
     console = _console()
     measured = [row for row in rows if row.evaluation.pre_ranker]
     models = {row.budget: own for row in measured if (own := row.evaluation.pre_ranker)}
-    counts, shares = (
-        [str(len(row.fields)) for row in measured],
-        [f"{row.share:.1%}" for row in measured],
-    )
+    counts = [str(len(row.fields)) for row in measured]
+    shares = [f"{row.share:.1%}" for row in measured]
     console.print("", figures("Budget", models, Fields=counts, Cost=shares), "")
     settings = [f"{row.budget}:\n  {row.setting}" for row in rows]
     lines = [

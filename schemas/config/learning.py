@@ -7,6 +7,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from fscd.schemas.base import Record
 
+CROSS_RANK = 64
+"""That of each of `dcn`'s cross layers."""
+
 _SIZES = [(8, [128, 64]), (8, [64, 32]), (4, [32, 16]), (2, [16])]
 
 

@@ -77,6 +77,13 @@ def test_the_choice_is_that_of_an_exhaustive_search(settings, budget, top_k):
     assert set(store.load(Selection, jobs["Selector"].out).selected) == set(best)
 
 
+@pytest.mark.parametrize("seed", [1, 4])
+def test_of_two_copies_the_same_one_is_kept_under_any_seed(settings, seed):
+    asked = settings[0] | {"select": {"latency": "6ms"}, "seed": seed}
+    jobs = support.steps(asked, settings[1].with_name("seeds"), "Selector")
+    assert set(store.load(Selection, jobs["Selector"].out).selected) == {"a", "b", "f"}
+
+
 def test_a_budget_that_nothing_meets_is_refused_with_the_least_that_would_do(settings, tmp_path):
     asked = settings[0] | {"select": {"latency": "5ms", "keep": ["=c"]}}
     with pytest.raises(InputError, match=r"It takes 7\.\d\dms") as refusal:
