@@ -23,7 +23,7 @@ _POOLED_NS = 30.0
 """What a value takes on top when it is one of a list."""
 _PRODUCT_NS, _INPUT_NS, _UNIT_NS = 0.015, 2.5, 0.3
 """For a multiply-add in a matrix product, a value of an embedding, and one that a layer gives."""
-_REFERENCE_US = 30.0
+_REFERENCE_US = 35.0
 """What the core behind these rates takes to multiply two matrices of 128 by 128."""
 
 

@@ -58,12 +58,12 @@ class Residuals:
             axis=0
         ) / weight.sum()
         gradients -= weight[:, None] * gradients.sum(axis=0) / weight.sum()
-        gains = {}
+        gains, powers = {}, [(own, own**2, (own**2) ** 2) for own in gradients.T]
         for name, ids in self._ids.items():
             found = variance = 0.0
             mass = np.bincount(ids, weight) + _PRIOR_ROWS
-            for gradient, curvature in zip(gradients.T, np.maximum(curvatures, 1e-9), strict=True):
-                first, second, fourth = (np.bincount(ids, gradient**power) for power in (1, 2, 4))
+            for each, curvature in zip(powers, np.maximum(curvatures, 1e-9), strict=True):
+                first, second, fourth = (np.bincount(ids, power) for power in each)
                 found += np.sum((first**2 - second) / mass) / curvature
                 variance += 2 * np.sum(np.maximum(second**2 - fourth, 0) / mass**2) / curvature**2
             gains[name] = found / (2 * weight.sum()), found > _SIGMAS * np.sqrt(variance)

@@ -213,7 +213,7 @@ def excess_over_the_best_set(seed):
         Encoded(name=n, kind="numeric", wire="float", side="user" if n < "e" else "item", edges=[0])
         for n in names
     ]
-    unit = FieldStatistics(rates={"train": Rates(missing=0, unseen=0)}, auc=0.5, signal=0)
+    unit = FieldStatistics(rates={"train": Rates(missing=0, unseen=0)}, auc=0.5)
     costs = Costs(own=dict(zip(names, random.uniform(0.5, 2, 8).tolist(), strict=True)))
     asked = Select(
         budget=random.uniform(4, 7), top_k=random.integers(2, 6), keep=["a"][: seed % 2], drop=["h"]
