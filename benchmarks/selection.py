@@ -17,8 +17,8 @@ from fscd.pipeline.cache.plan import code_fingerprint
 from fscd.schemas.selection import Selection
 
 BUDGETS = {"kuairand": (3, 6, 12), "census": (8, 15, 30)}
-SEEDS = (0, 1, 2)
 
+SEEDS = flags.DEFINE_integer("seeds", 3, "How many.")
 DATA_SETS = flags.DEFINE_list("data_sets", list(BUDGETS), "Which to run.")
 METHODS = flags.DEFINE_list("methods", [*PEERS, "ours"], "Which to run.")
 FRONTIER = flags.DEFINE_bool("frontier", False, "Whether to check the frontier by retraining.")
@@ -53,11 +53,13 @@ def our_result(bench: Bench, percent: int, seed: int) -> dict[str, float]:
 
 def compare(bench: Bench) -> None:
     auc, gauc, budgets = f"{SPLIT.value}_auc", f"{SPLIT.value}_gauc", BUDGETS[bench.name]
-    whole = [bench.retrain(bench.names, seed) for seed in SEEDS]
+    whole = [bench.retrain(bench.names, seed) for seed in range(SEEDS.value)]
     table = []
     for method in METHODS.value:
         run = our_result if method == "ours" else functools.partial(peer_result, method=method)
-        results = [[run(bench, percent=p, seed=seed) for p in budgets] for seed in SEEDS]
+        results = [
+            [run(bench, percent=p, seed=seed) for p in budgets] for seed in range(SEEDS.value)
+        ]
         aucs = np.array([[result[auc] for result in own] for own in results])
         row = [method, *map(spread, aucs.T), spread([w[auc] for w in whole] - aucs.mean(axis=1))]
         if gauc in whole[0]:
@@ -88,7 +90,8 @@ def main(_: list[str]) -> None:
         compare(bench)
         if "ours" in METHODS.value and SPLIT.value == "test":
             runs = (
-                Run.of(name, "Baselines", seed=s, baselines={"two_tower": False}) for s in SEEDS
+                Run.of(name, "Baselines", seed=s, baselines={"two_tower": False})
+                for s in range(SEEDS.value)
             )
             print(f"\nOur own ranker, on all fields: AUC {spread(map(ranker_auc, runs))}.")
         if FRONTIER.value:
