@@ -8,6 +8,7 @@ from fscd.components.io import store
 from fscd.pipeline.cache.plan import plan
 from fscd.pipeline.cache.workspace import Workspace
 from fscd.pipeline.runners.execute import execute
+from fscd.schemas.artifacts import EXTRA, SAVED_MODEL, Inputs
 from fscd.schemas.base import Record, Stored, explain
 from fscd.schemas.config.config import Config
 from fscd.schemas.errors import InputError
@@ -21,6 +22,7 @@ class Row(Record):
     cost: float
     share: float
     """Of the total cost."""
+    fetch_ms: float
     setting: str
     """The `select` that gives this very model."""
     evaluation: Evaluation
@@ -55,12 +57,14 @@ def run(config: Config, output: str, budgets: Sequence[str]) -> None:
             if step == "Evaluator":
                 break
         chosen = store.load(Selection, folders["Selector"])
+        served = f"{folders.get('Catalogue', folders['FineTuner'])}/{SAVED_MODEL}/{EXTRA}"
         rows.append(
             Row(
                 budget=budget,
                 fields=chosen.selected,
                 cost=chosen.cost,
                 share=chosen.cost / chosen.total_cost,
+                fetch_ms=chosen.costs.fetch_ms(store.load(Inputs, served).fetched),
                 setting=setting_for(chosen.selected, chosen.latency_ms),
                 evaluation=store.load(Evaluation, folders["Evaluator"]),
             )

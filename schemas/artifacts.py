@@ -221,6 +221,11 @@ class Inputs(Stored):
     def all_fields(self) -> list[Input]:
         return [*self.fields, *([self.item_id] if self.item_id else [])]
 
+    @property
+    def fetched(self) -> list[str]:
+        """The names of the values that callers must look up."""
+        return [field.name for field in self.all_fields if not field.in_catalogue]
+
     def contract(self) -> list[tuple[object, ...]]:
         """What callers depend on. Models that differ here can't share a name."""
         scores = [tuple(self.outputs)] if self.outputs[1:] else []

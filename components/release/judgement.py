@@ -51,8 +51,8 @@ def judge(
         return Blessing(checks=found, compared_with=compared_with)
     found += _alone(sticks, measured, data, described.data.split, serving)
     if (chosen := store.load(Selection, selection)).latency_ms:
-        inputs = store.load(Inputs, f"{model}/{SAVED_MODEL}/{EXTRA}").all_fields
-        fetch_ms = chosen.costs.fetch_ms([field.name for field in inputs if not field.in_catalogue])
+        inputs = store.load(Inputs, f"{model}/{SAVED_MODEL}/{EXTRA}")
+        fetch_ms = chosen.costs.fetch_ms(inputs.fetched)
         found.append(
             checks.latency(
                 measured.pre_ranker, fetch_ms, chosen.costs.time_scale, chosen.latency_ms

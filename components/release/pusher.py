@@ -86,9 +86,7 @@ def run(
             settings=settings,
             lineage=lineage.but(compared_with=verdict.compared_with, **inside),
             previous=live and str(live),
-            look_ups=chosen.costs.look_ups(
-                [f.name for f in inputs.all_fields if not f.in_catalogue]
-            ),
+            look_ups=chosen.costs.look_ups(inputs.fetched),
             finished=datetime.datetime.now(datetime.UTC),
             release=importlib.metadata.version("fscd-prerank"),
         )

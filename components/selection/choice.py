@@ -80,13 +80,13 @@ class Choice:
 
         What the others can nearly all make up for is not added in.
         """
-        loss, spare = self.search.loss, _ALL_IDLE * self._pruning_scale
+        spare = _ALL_IDLE * self._pruning_scale
         while True:
             effects = Effects(self.estimates, names)
             for name in reversed(self._preferred):
                 if name not in names or not self.limits.allows(names - {name}):
                     continue
-                worth, apparent = effects.worth(name), loss(names - {name}) - loss(names)
+                worth, apparent = effects.worth(name), effects.apparent(name)
                 lost = apparent if worth.saved > _LEFT_OF_A_TWIN * apparent > 0 else 0
                 if not self.counts(name, worth) and lost <= spare:
                     names, spare = names - {name}, spare - lost

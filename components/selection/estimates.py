@@ -1,6 +1,6 @@
 """Estimates how well any field set would do, on validation rows, without retraining for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -106,12 +106,12 @@ class Estimates:
     def loss(self, names: FieldSet) -> float:
         return float(self._scorer(self._distinct(names))[1].sum(dtype=np.float64)) / self._total
 
-    def outputs_and_loss(self, names: FieldSet) -> tuple[np.ndarray, Estimate]:
+    def outputs_and_loss(
+        self, names: FieldSet, blurred: Collection[str] = ()
+    ) -> tuple[np.ndarray, Estimate]:
         """Here the loss comes with what is needed to tell a difference from chance."""
-        (outputs, losses), weight = (
-            self._scorer(self._distinct(names)),
-            self.rows.weight.astype(float),
-        )
+        outputs, losses = self._scorer(self._distinct(names), self._distinct(blurred))
+        weight = self.rows.weight.astype(float)
         return outputs, Estimate.of_mean(losses / weight, weight, self.rows.request)
 
     def figures(self, names: FieldSet) -> dict[str, float]:

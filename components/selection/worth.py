@@ -34,10 +34,19 @@ class Effects:
         self._worths: dict[str, Worth] = {}
 
     def _apparent(self, name: str) -> Worth:
+        """Even a field of noise tells the network how many it has. Blurred, it tells only that."""
         self._estimates.anchor(self._names)
-        outputs, loss = self._estimates.outputs_and_loss(self._names ^ {name})
-        gap, sign = loss - self.loss, 1 if name in self._names else -1
-        return Worth(sign * gap.value, gap.error, self.direction(sign * (self._outputs - outputs)))
+        score, rest = self._estimates.outputs_and_loss, self._names - {name}
+        own = self._outputs, self.loss
+        outputs, loss = own if name in self._names else score(rest | {name})
+        absent = score(rest) if name in self._names else own
+        without, higher = min(absent, score(rest, [name]), key=lambda found: found[1].value)
+        gap = higher - loss
+        return Worth(gap.value, gap.error, self.direction(outputs - without))
+
+    def apparent(self, name: str) -> float:
+        """The loss that a field of the set saves, before the others make up for it."""
+        return self._own[name].saved
 
     def direction(self, change: np.ndarray) -> np.ndarray:
         """A change of the logits, without the shifts that the loss ignores."""

@@ -47,22 +47,30 @@ class SubsetScorer:
         network, batch = model.network, tf.nest.map_structure(tf.constant, rows)
         flats, _, grid = model.inputs_of(batch, training=False, only={})
         by_column = {part: tf.transpose(flat) for part, flat in flats.items()}
+        means = {part: tf.reduce_mean(flat, 0, keepdims=True) for part, flat in flats.items()}
         anchored = {part: tf.Variable(network.partial(part, flats[part]) * 0) for part in flats}
         self._anchor = self._present([])
 
+        def by_part(per_term: tf.Tensor) -> dict[str, tf.Tensor]:
+            each = tf.repeat(per_term, [term.width for term in self._terms])
+            widths = [flat.shape[1] for flat in flats.values()]
+            return dict(zip(flats, tf.split(each, widths), strict=True))
+
         def sums(steps: tf.Tensor) -> dict[str, tf.Tensor]:
             """`steps` is 1 for a term that comes, −1 for one that goes, and 0 for the others."""
-            found, each = {}, tf.repeat(steps, [term.width for term in self._terms])
-            widths = [flat.shape[1] for flat in flats.values()]
-            for part, signs in zip(flats, tf.split(each, widths), strict=True):
+            found = {}
+            for part, signs in by_part(steps).items():
                 # The first always counts, since oneDNN can't take a product over no columns.
                 columns = tf.where((signs != 0) | (tf.range(tf.size(signs)) == 0))[:, 0]
                 flat = tf.gather(by_column[part], columns) * tf.gather(signs, columns)[:, None]
                 found[part] = anchored[part] + network.partial(part, tf.transpose(flat), columns)
             return found
 
-        def score(steps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            outputs = network.finish(sums(steps), grid, training=False)
+        def score(steps: tf.Tensor, blurred: tf.Tensor | None = None) -> Any:
+            partials = sums(steps)
+            for part, kept in by_part(blurred).items() if blurred is not None else []:
+                partials[part] += network.partial(part, means[part] * kept)
+            outputs = network.finish(partials, grid, training=False)
             return outputs, model.objective.losses(outputs, batch)
 
         def move(steps: tf.Tensor) -> None:
@@ -70,8 +78,9 @@ class SubsetScorer:
                 anchored[part].assign(own)
 
         spec = tf.TensorSpec([len(self._terms)])
-        self._score, self._move = (
-            tf.function(own, autograph=False).get_concrete_function(spec) for own in (score, move)
+        self._score, self._score_blurred, self._move = (
+            tf.function(own, autograph=False).get_concrete_function(*[spec] * arguments)
+            for own, arguments in [(score, 1), (score, 2), (move, 1)]
         )
 
     def _present(self, names: Collection[str]) -> np.ndarray:
@@ -84,7 +93,18 @@ class SubsetScorer:
             self._move(tf.constant(steps))
             self._anchor += steps
 
-    def __call__(self, names: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs `[rows, heads]`, and each row's weighted loss."""
-        outputs, losses = self._score(tf.constant(self._present(names) - self._anchor))
+    def __call__(
+        self, names: Collection[str], blurred: Collection[str] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs `[rows, heads]`, and each row's weighted loss.
+
+        The `blurred` fields are there too, but have their mean embedding in every row.
+        """
+        present = self._present(names)
+        steps = tf.constant(present - self._anchor)
+        if blurred:
+            more = self._present({*names, *blurred}) - present
+            outputs, losses = self._score_blurred(steps, tf.constant(more))
+        else:
+            outputs, losses = self._score(steps)
         return outputs.numpy(), losses.numpy()

@@ -25,7 +25,7 @@ _FIGURES = {
     "gauc": ("GAUC", ".4f"),
     "logloss": ("Log loss", ".4f"),
     "rmse": ("RMSE", ".4g"),
-    "scoring_ms": ("ms", ".2f"),
+    "scoring_ms": ("Scoring ms", ".2f"),
 }
 
 
@@ -92,9 +92,12 @@ def show(result: Result) -> None:
         "\n"
         * (not recall)
         + f"Kept {len(selection.selected)} of {len(selection.fields)} fields, at a cost of "
-        f"{selection.cost:.4g} of {selection.total_cost:.4g}: {1 - share:.1%} saved.\n",
+        f"{selection.cost:.4g} of {selection.total_cost:.4g}: {1 - share:.1%} saved.",
         style="bold",
     )
+    for check in (check for check in metrics.checks if check.name == "latency"):
+        console.print(f"{check.detail.capitalize()}.", style="bold")
+    console.print()
     models = dict(metrics.models.values())
     console.print(figures("Test split", models), "")
     if metrics.pre_ranker and metrics.pre_ranker.labels:
@@ -106,7 +109,8 @@ def show(result: Result) -> None:
         fields.add_row(printable(field.name), field.side, gain, f"{field.cost:.3g}")
     if len(kept) > _SHOWN_FIELDS:
         fields.add_row(f"and {len(kept) - _SHOWN_FIELDS} more")
-    console.print(fields, "")
+    console.print(fields)
+    console.print("Gain is the share of the loss that a field saves beside the others.\n")
 
     name = metrics.settings["serving"]["name"]
     renamed = not str(metrics.live).startswith(f"{name}/")
@@ -129,9 +133,13 @@ def show_comparison(rows: Sequence["Row"]) -> None:
     console = _console()
     measured = [row for row in rows if row.evaluation.pre_ranker]
     models = {row.budget: own for row in measured if (own := row.evaluation.pre_ranker)}
-    counts = [str(len(row.fields)) for row in measured]
-    shares = [f"{row.share:.1%}" for row in measured]
-    console.print("", figures("Budget", models, Fields=counts, Cost=shares), "")
+    more = {
+        "Fields": [str(len(row.fields)) for row in measured],
+        "Cost": [f"{row.share:.1%}" for row in measured],
+    }
+    if any(row.fetch_ms for row in measured):
+        more["Fetch ms"] = [f"{row.fetch_ms:.2f}" for row in measured]
+    console.print("", figures("Budget", models, **more), "")
     settings = [f"{row.budget}:\n  {row.setting}" for row in rows]
     lines = [
         "Nothing was published. To ship a row, put its setting in the config and run it.",

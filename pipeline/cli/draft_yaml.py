@@ -24,6 +24,8 @@ _HASHED = "The split is hashed, which flatters a click log. By time: split: {col
 _FUNNEL = "Recall is of the ranker's top `shown` in our top `passed`, of `candidates`. Set yours."
 _WEIGHTS = "A weight is what one unit of the label adds to the served score."
 _SNIFFED_FILES = 50
+_FIELDS_TO_BUY = 12
+"""A drafted budget buys about this many fields of average cost, and is at least 10%."""
 
 
 class Found(NamedTuple):
@@ -44,7 +46,8 @@ def config(found: Found, folder: str) -> str:
     )
     hints = [_NO_REQUEST] * (not data.request) + [_HASHED] * (not data.split)
     hints += [f"REVIEW: {line(doubt)}" for doubt in found.doubts]
-    root["select"] = _node({"budget": "10%"} if count > 20 else {"top_k": max(1, count * 2 // 3)})
+    budget = f"{max(10, 5 * round(20 * _FIELDS_TO_BUY / count))}%"
+    root["select"] = _node({"budget": budget} if count > 20 else {"top_k": max(1, count * 2 // 3)})
     for hint in hints:
         root.yaml_set_comment_before_after_key("select", hint, indent=2)
     root.yaml_set_comment_before_after_key("select", "\n")

@@ -4,7 +4,6 @@ TFX's own Kubeflow runner compiles for Vertex AI, and its output fails on open-s
 """
 
 import itertools
-import json
 import linecache
 import os
 import re
@@ -19,7 +18,7 @@ from fscd.components.io import store
 from fscd.pipeline import graph
 from fscd.pipeline.cache.workspace import Workspace
 from fscd.pipeline.runners import relay
-from fscd.pipeline.runners.kfp_tasks import PIPELINE, pack, settings_of
+from fscd.pipeline.runners.kfp_tasks import PIPELINE, as_parameter, pack, settings_of
 from fscd.schemas.config.config import Config
 from fscd.schemas.config.deployment import Kubeflow, Resources
 from fscd.schemas.errors import InputError, suggestion
@@ -47,7 +46,7 @@ def _component(name: str, parameters: list[str], returns: str, call: str, image:
 
 
 def _plan_component(steps: list[graph.Step], image: str) -> Any:
-    names = ["config", "data", "budget", "serving", "output"]
+    names = ["config", "data", "candidates", "budget", "serving", "output"]
     returns = ", ".join(f"('{step.name}', str)" for step in steps)
     parameters = [*(f"{name}: str" for name in names), "planned: Output[Artifact]"]
     call = f"plan_task({', '.join(names)}, planned)"
@@ -90,24 +89,29 @@ def _equip(task: Any, settings: Kubeflow, name: str, trains: bool) -> None:
 
 
 def build(config: Config, image: str, output: str | None) -> Any:
-    """The pipeline, with `data`, `budget`, `serving` and `output` as run parameters."""
+    """The pipeline, with the two logs, `budget`, `serving` and `output` as run parameters."""
     steps, settings = graph.steps(config), pack(config)
     known = ["Plan", *(step.name for step in steps)]
     for name in config.kubeflow.steps:
         if name not in known:
             raise InputError(f"kubeflow.steps: {name!r} is not a step. {suggestion(name, known)}")
     types = {step.name: _TYPES.get(step.kind, "Artifact") for step in steps}
-    paths = config.data.patterns()
 
     def pipeline(
         output: str = output or "",
-        data: str = paths.get("all") or json.dumps(paths),
+        data: str = as_parameter(config.data.path),
+        candidates: str = as_parameter(config.data.candidates),
         budget: str = config.select.budget or "",
         serving: str = config.serving.path or "",
     ) -> None:
         """Selects the fields that earn their cost, and pushes a pre-ranker on them."""
         planned = _plan_component(steps, image)(
-            config=settings, data=data, budget=budget, serving=serving, output=output
+            config=settings,
+            data=data,
+            candidates=candidates,
+            budget=budget,
+            serving=serving,
+            output=output,
         )
         _equip(planned.set_caching_options(False), config.kubeflow, "Plan", trains=False)
         tasks: dict[str, Any] = {}

@@ -18,6 +18,7 @@ from fscd.pipeline.runners import relay
 from fscd.pipeline.runners.call import reporting
 from fscd.pipeline.runners.process import collect_less_garbage
 from fscd.schemas.config.config import Config
+from fscd.schemas.config.data import GivenSplits
 from fscd.schemas.errors import InputError
 
 PIPELINE = "fscd-prerank"
@@ -41,12 +42,18 @@ def pack(config: Config) -> str:
     return packed
 
 
+def as_parameter(path: str | GivenSplits | None) -> str:
+    """A log's place as text: one path, JSON for its splits, or nothing."""
+    return path.model_dump_json(exclude_none=True) if isinstance(path, GivenSplits) else path or ""
+
+
 def plan_task(
-    config: str, data: str, budget: str, serving: str, output: str, planned: Any
+    config: str, data: str, candidates: str, budget: str, serving: str, output: str, planned: Any
 ) -> tuple[str, ...]:
     """Applies the run's parameters, and returns each step's job."""
     settings = json.loads(lzma.decompress(base64.b64decode(config)))
-    settings["data"]["path"] = json.loads(data) if data.startswith('{"') else data
+    for key, given in [("path", data), ("candidates", candidates)]:
+        settings["data"][key] = json.loads(given) if given.startswith('{"') else given or None
     settings["select"]["budget"] = budget or None
     settings["serving"]["path"] = serving or None
     jobs = relay.call(_plan, settings, output, planned.uri)

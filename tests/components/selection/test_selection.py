@@ -39,12 +39,31 @@ def test_the_gates_find_the_planted_truth(seed, tmp_path):
     assert set(gate_order(gates)[:4]) == logs.PLANTED_TRUTH
 
 
+def test_a_budget_with_room_for_all_fields_buys_no_noise(tmp_path):
+    """A ranker's score has so little noise that any quirk of the estimates would pass for a gain."""
+    random = np.random.default_rng(0)
+    columns = {
+        f"{kind}_{n}": random.normal(size=40_000) for kind in ("real", "noise") for n in range(8)
+    }
+    real = {name for name in columns if name.startswith("real")}
+    score = sum(columns[name] for name in real) + random.normal(0, 0.3, 40_000)
+    lists = pa.table(columns | {"request": np.arange(40_000) // 100, "score": score})
+    pq.write_table(lists, tmp_path / "lists.parquet")
+    data = {
+        "candidates": str(tmp_path / "lists.parquet"),
+        "request": "request",
+        "ranker_score": "score",
+    }
+    settings = {"data": data, "select": {"budget": "100%"}, "baselines": {"two_tower": False}}
+    assert set(select(settings, tmp_path / "out").selected) == real
+
+
 def test_many_small_gains_are_not_all_pruned():
     """Each of 100 fields saves too little to count, but together they save 4% of the loss."""
     gains = {"big": 0.5} | {f"small_{number}": 0.0002 for number in range(100)}
     effects = np.eye(len(gains) + 1)
 
-    def outputs_and_loss(names):
+    def outputs_and_loss(names, blurred=()):
         outputs = effects[:, [place for place, name in enumerate(gains) if name in names]].sum(1)
         return outputs[:, None], Estimate(1.02 - sum(gains[name] for name in names), np.zeros(2))
 

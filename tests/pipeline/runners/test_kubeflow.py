@@ -131,6 +131,7 @@ def test_resources_types_and_caching_are_in_the_yaml(tmp_path):
     parameters = pipeline["root"]["inputDefinitions"]["parameters"]
     assert {name: p.get("defaultValue") for name, p in parameters.items()} == {
         "data": "s3://logs/clicks",
+        "candidates": "",
         "budget": "6%",
         "serving": "",
         "output": "",
@@ -175,7 +176,25 @@ def test_resources_types_and_caching_are_in_the_yaml(tmp_path):
 def test_no_bucket_is_guessed(uri):
     packed = kfp_tasks.pack(load_config(CLUSTER))
     with pytest.raises(InputError, match="Set the run's `output`"):
-        kfp_tasks.plan_task(packed, "s3://logs/clicks", "", "", "", SimpleNamespace(uri=uri))
+        kfp_tasks.plan_task(packed, "s3://logs/clicks", "", "", "", "", SimpleNamespace(uri=uri))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"candidates": "s3://logs/lists"},
+        {"candidates": {"train": "s3://logs/a", "test": "s3://logs/b"}},
+        {"path": "s3://logs/clicks", "label": "click", "candidates": "s3://logs/lists"},
+    ],
+)
+def test_a_run_with_default_parameters_plans_the_configs_own_logs(data, monkeypatch, tmp_path):
+    config, planned = load_config({"data": data | {"request": "r", "ranker_score": "s"}}), []
+    monkeypatch.setattr("fscd.pipeline.cache.plan.plan", lambda own, _: planned.append(own) or {})
+    inputs = kfp_dag.build(config, "fscd:1", str(tmp_path)).component_spec.inputs
+    defaults = {name: own.default for name, own in inputs.items()}
+    artifact = SimpleNamespace(uri="", path=tmp_path / "planned")
+    kfp_tasks.plan_task(kfp_tasks.pack(config), planned=artifact, **defaults)
+    assert [own.data for own in planned] == [config.data]
 
 
 @pytest.mark.parametrize(
@@ -296,5 +315,5 @@ def test_a_volume_that_tasks_cannot_write_to_says_what_to_do(monkeypatch):
     packed = kfp_tasks.pack(load_config(CLUSTER))
     with pytest.raises(InputError, match="folder /mnt/fscd/out, once, with chown"):
         kfp_tasks.plan_task(
-            packed, "s3://logs/a", "6%", "", "/mnt/fscd/out", SimpleNamespace(uri="")
+            packed, "s3://logs/a", "", "6%", "", "/mnt/fscd/out", SimpleNamespace(uri="")
         )
