@@ -18,6 +18,7 @@ CALLS = {
     "load_config and Result.load": "load_config('full.yaml'); Result.load('full')",
     "tfx_pipeline": "tfx_pipeline('full.yaml', 'full')",
     "kfp_pipeline": "kfp_pipeline('full.yaml', 'fscd')",
+    "tfx_components": "tfx_components('full.yaml', 'own')",
     "Gate": "from fscd.models import Gate; Gate({'a': 1})",
 }
 
@@ -33,14 +34,15 @@ def main(_: list[str]) -> None:
         "run, 13,000 rows of 25": ["run", "small.yaml", "--output", "small"],
         "run, KuaiRand": ["run", "full.yaml", "--output", "full"],
         "run, KuaiRand, unchanged": ["run", "full.yaml", "--output", "full"],
+        "compare, KuaiRand, two budgets": ["compare", "full.yaml", "3%", "6%", "--output", "full"],
         "run, KuaiRand, daily": ["run", "daily.yaml", "--output", "daily"],
         "run, KuaiRand, daily with a catalogue": ["run", "items.yaml", "--output", "items"],
         "refresh": ["refresh", "items/serving", "items.parquet"],
         "run, 13,000 rows, under kfp": ["run", "small.yaml", "--output", "kfp", "--runner", "kfp"],
         "score, 13,000 rows": ["score", "small", small, "-o", "scores.csv"],
         "score, KuaiRand": ["score", "full", large, "-o", "scores.csv"],
-        "push": ["push", "full", "--to", "daily/serving"],
-        "rollback": ["rollback", "daily/serving"],
+        "push": ["push", "full", "--to", "pushed"],
+        "rollback": ["rollback", "items/serving"],
         "compile": ["compile", "full.yaml", "--image", "fscd", "-o", "pipeline.yaml"],
     }
     lines = {f"fscd {name}": [BIN / "fscd", *arguments] for name, arguments in commands.items()}

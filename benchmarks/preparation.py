@@ -1,29 +1,23 @@
 """ExampleGen and Transform against stock TFX, on one simulated CSV file of 39 fields.
 
-Both start with their imports done, run in this process on Beam's FnApiRunner, and learn
-vocabularies with a floor of 10 and 32 quantile buckets.
+Each side is one first run of a pipeline under TFX's LocalDagRunner, with ML Metadata, on Beam's
+FnApiRunner and with its imports done. Both learn vocabularies with a floor of 10, and 32 buckets.
 """
 
-import statistics
 import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
 
 from absl import app, flags, logging
 from tfx import v1 as tfx
-from tfx.orchestration.portable import launcher
 
 from benchmarks.common import append_csv, criteo_like, kinds_of, print_table, timed
-from fscd.components.example_gen import example_gen
-from fscd.components.transform import transform
-from fscd.schemas.config.data import Data
-from fscd.schemas.fields import Declared
+from fscd.pipeline import tfx_components
 
-ROWS = flags.DEFINE_integer("rows", 100_000, "Rows in the file.")
-STOCK = flags.DEFINE_bool("stock", True, "Whether to run the baseline.")
+ROWS = flags.DEFINE_list("rows", ["100000"], "In the file.")
 
 
-def stock(csv_folder: str, root: str) -> dict[str, float]:
+def stock(csv_folder: str) -> list:
     examples = tfx.components.CsvExampleGen(input_base=csv_folder)
     described = tfx.components.StatisticsGen(examples=examples.outputs["examples"])
     schema = tfx.components.SchemaGen(statistics=described.outputs["statistics"])
@@ -32,56 +26,39 @@ def stock(csv_folder: str, root: str) -> dict[str, float]:
         schema=schema.outputs["schema"],
         preprocessing_fn="benchmarks.stock.preprocessing_fn",
     )
-    seconds, launch = {}, launcher.Launcher.launch
+    return [examples, described, schema, transformed]
 
-    def timed_launch(self):
-        started = time.perf_counter()
-        launch(self)
-        seconds[self._pipeline_node.node_info.id] = time.perf_counter() - started
 
-    launcher.Launcher.launch = timed_launch
-    pipeline = tfx.dsl.Pipeline(
-        pipeline_name="stock",
-        pipeline_root=root,
-        components=[examples, described, schema, transformed],
-        metadata_connection_config=tfx.orchestration.metadata.sqlite_metadata_connection_config(
-            f"{root}/metadata.db"
-        ),
+def ours(csv_folder: str, names: list[str], root: str) -> list:
+    settings = {"data": {"path": csv_folder, "label": "label"}, "fields": kinds_of(names)}
+    components = tfx_components(settings, root)
+    return [components["ExampleGen"], components["Transform"]]
+
+
+def seconds(build: Callable[[str], list]) -> float:
+    def run() -> None:
+        store = tfx.orchestration.metadata.sqlite_metadata_connection_config(f"{root}/metadata.db")
         # Naming an image spares the baseline from building a package of TFX in each step.
-        beam_pipeline_args=["--runner=FnApiRunner", "--sdk_container_image=unused"],
-    )
-    tfx.orchestration.LocalDagRunner().run(pipeline)
-    return seconds
+        options = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
+        pipeline = tfx.dsl.Pipeline("timed", root, store, build(root), beam_pipeline_args=options)
+        tfx.orchestration.LocalDagRunner().run(pipeline)
+
+    with tempfile.TemporaryDirectory() as root:
+        return timed(run)
 
 
-def ours(csv_folder: str, names: list[str]) -> tuple[float, float]:
-    fields = {name: Declared(**said) for name, said in kinds_of(names).items()}
-    with tempfile.TemporaryDirectory() as out:
-        return (
-            timed(lambda: example_gen.run(f"{out}/a", Data(path=csv_folder, label="label"))),
-            timed(lambda: transform.run(f"{out}/a", f"{out}/b", fields)),
-        )
+def row(rows: int) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        table = criteo_like(rows)
+        append_csv(table, Path(folder, "log.csv"))
+        own = seconds(lambda root: ours(folder, table.column_names, root))
+        theirs = seconds(lambda _: stock(folder))
+    return [f"{rows:,}", f"{own:.1f}", f"{theirs:.0f}", f"{theirs / own:.0f}"]
 
 
 def main(_: list[str]) -> None:
     logging.set_verbosity(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as root:
-        table = criteo_like(ROWS.value)
-        append_csv(table, Path(folder, "log.csv"))
-        runs = [ours(folder, table.column_names) for _ in range(3)]
-        own = dict(
-            zip(
-                ["ExampleGen", "Transform"],
-                map(statistics.median, zip(*runs, strict=True)),
-                strict=True,
-            )
-        )
-        theirs = stock(folder, root) if STOCK.value else {}
-    rows = [(f"stock {step}", seconds) for step, seconds in theirs.items()]
-    print_table(
-        ["step", "seconds"], rows + [(f"our {step}", seconds) for step, seconds in own.items()]
-    )
-    print(f"\n{sum(theirs.values()) / sum(own.values()):.1f} times as fast")
+    print_table(["rows", "our s", "stock s", "ratio"], map(row, map(int, ROWS.value)))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from fscd.schemas.config.config import Config
 from fscd.schemas.labels import Goal
 from fscd.schemas.selection import Selection
 
+DATA_SETS = flags.DEFINE_list("data_sets", ["kuairand", "census"], "Which to run.")
 SEEDS = flags.DEFINE_integer("seeds", 3, "How many.")
 
 
@@ -71,11 +72,15 @@ def compare(bench: Bench, seed: int) -> list[float]:
     return [epochs, gates, search, other, other / (gates + search), *aucs]
 
 
-def main(_: list[str]) -> None:
-    bench = Bench("kuairand")
+def row(name: str) -> list[str]:
+    bench = Bench(name)
     found = np.transpose([compare(bench, seed) for seed in range(SEEDS.value)])
+    return [name, *(spread(own, 1 if own.mean() > 1 else 4) for own in found)]
+
+
+def main(_: list[str]) -> None:
     header = ["epochs", "Trainer s", "search s", "stock s", "ratio", "our AUC", "stock AUC"]
-    print_table(header, [[spread(own, 1 if own.mean() > 1 else 4) for own in found]])
+    print_table(["", *header], map(row, DATA_SETS.value))
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def test_the_gates_find_the_planted_truth(seed, tmp_path):
 
 
 def test_a_budget_with_room_for_all_fields_buys_no_noise(tmp_path):
-    """A ranker's score has so little noise that any quirk of the estimates would pass for a gain."""
+    """A ranker's score has so little noise that any quirk of the estimates looks like a gain."""
     random = np.random.default_rng(0)
     columns = {
         f"{kind}_{n}": random.normal(size=40_000) for kind in ("real", "noise") for n in range(8)
