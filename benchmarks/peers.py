@@ -111,6 +111,7 @@ class _Schedule(NamedTuple):
     steps: int
     rate: float = 0.03
     l2: float = 5.0
+    per_cost: bool = False
 
 
 def sequential_attention(bench: Bench, seed: int) -> Scorings:
@@ -122,6 +123,7 @@ def sequential_attention(bench: Bench, seed: int) -> Scorings:
         _Schedule(300, 300, 40),
     ]
     schedules += [_Schedule(128, 200, 40, rate=0.01, l2=1), _Schedule(0, 128, 40, rate=0.1, l2=0)]
+    schedules += [own._replace(per_cost=True) for own in schedules]
     return [_attend(bench, seed, schedule) for schedule in schedules]
 
 
@@ -138,10 +140,12 @@ def _attend(bench: Bench, seed: int, schedule: _Schedule) -> list[float]:
             model, Training(l2=schedule.l2), [Lesson(train)], sum(train.sizes), gating
         )
     stream, scores = Stream(train, seed), np.zeros(count)
+    costs = np.array(list(bench.costs.own.values()), np.float32)
     advance(stepper, [stream], schedule.first)
     for place in range(1, 25):
         advance(stepper, [stream], schedule.steps)
-        scores[np.argmax(attention.logits - 1e9 * attention.chosen)] = 1 / place
+        worth = attention.logits - 1e9 * attention.chosen - schedule.per_cost * np.log(costs)
+        scores[np.argmax(worth)] = 1 / place
         attention.chosen.assign((scores > 0).astype(np.float32))
         attention.logits.assign(np.zeros(count, np.float32))
     return scores.tolist()
