@@ -1,4 +1,4 @@
-"""The paper's comparisons, by the paper's method, as means over three seeds.
+"""The paper's comparisons, by the paper's method, over several seeds.
 
 FSCD's gates start in the order of their costs and the others' don't, which is part of the method.
 """
@@ -9,7 +9,7 @@ from collections import defaultdict
 import numpy as np
 from absl import app, flags
 
-from benchmarks.common import NO_BASELINES, Run, print_table
+from benchmarks.common import NO_BASELINES, Run, print_table, spread
 from fscd.components.io.batches import Prepared
 from fscd.components.io.weights import load_model
 from fscd.components.training import fine_tuner
@@ -22,6 +22,7 @@ from fscd.schemas.results import Evaluation
 from fscd.schemas.selection import Selection
 
 DATA_SETS = flags.DEFINE_list("data_sets", ["kuairand"], "Which to run.")
+SEEDS = flags.DEFINE_integer("seeds", 3, "How many.")
 GATES = {
     "FSCD": {},
     "Dropout-FR": {"method": "dropout"},
@@ -103,14 +104,14 @@ TABLES = {
 def main(_: list[str]) -> None:
     for name in DATA_SETS.value:
         results = {measure: defaultdict(list) for measure in TABLES}
-        for seed in range(3):
+        for seed in range(SEEDS.value):
             for measure, rows in results.items():
                 for title, figures in measure(name, seed):
                     rows[title].append(figures)
         for measure, rows in results.items():
             print_table(
                 [name, *TABLES[measure]],
-                ([title, *np.mean(own, axis=0)] for title, own in rows.items()),
+                ([title, *map(spread, np.transpose(own))] for title, own in rows.items()),
             )
 
 
