@@ -85,7 +85,7 @@ class Training(Record):
     embedding_learning_rate: PositiveFloat = 0.1
     """Adagrad's step size for the embeddings."""
     l2: NonNegativeFloat = 5.0
-    """λ in the penalty (λ/N)(‖w‖² + ‖v‖²), for N training rows. It eases with few clicks."""
+    """λ in the penalty (λ/N)(‖w‖² + ‖v‖²), for N training rows. With few clicks it is lowered."""
     max_epochs: PositiveInt = 20
     """The most passes over the training split."""
     patience: PositiveInt = 3
