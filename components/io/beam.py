@@ -91,6 +91,9 @@ class BeamJob:
                 raise InputError(store.read(f"{self._folder}/error").decode())
             names = store.files(f"{self._folder}/results")
             saved = [pickle.loads(store.read(f"{self._folder}/results/{name}")) for name in names]
+        except Exception:
+            _pool.cache_clear()  # A pool that has lost a process takes no more work.
+            raise
         finally:
             store.remove(self._folder)
             _loaded.cache_clear()

@@ -23,7 +23,7 @@ from fscd.schemas.profile import Place
 
 BLOCK_CELLS = 2**22
 PIECE_BYTES = 2**26
-WIDE = 512
+_WIDE = 512
 """Each column costs a fixed time, so a log with more is cut into pieces twice as large."""
 
 
@@ -108,7 +108,7 @@ class Reader:
         with self._explained():
             if self.text and not self._compression:
                 full = store.info(self.source.uri).size / PIECE_BYTES
-                full /= 1 + (len(self.text.layout.names) > WIDE)
+                full /= 1 + (len(self.text.layout.names) > _WIDE)
                 # In pairs, so that a file of middling size also keeps two threads busy.
                 pieces = self.text.pieces(2 * math.ceil(full / 2)) if full > 1 / 4 else []
                 return [*pieces] or [None]
