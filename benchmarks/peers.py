@@ -18,6 +18,7 @@ from fscd.models.training.loop import advance
 from fscd.models.training.stepper import Lesson, Stepper
 from fscd.schemas.artifacts import Gates, ModelSpec
 from fscd.schemas.config.learning import Architecture, Gating, Training
+from fscd.schemas.encoding import FIRST, Encoding
 from fscd.schemas.labels import Goal
 
 Scorings = list[list[float]]
@@ -111,7 +112,6 @@ class _Schedule(NamedTuple):
     steps: int
     rate: float = 0.03
     l2: float = 5.0
-    per_cost: bool = False
 
 
 def sequential_attention(bench: Bench, seed: int) -> Scorings:
@@ -123,7 +123,6 @@ def sequential_attention(bench: Bench, seed: int) -> Scorings:
         _Schedule(300, 300, 40),
     ]
     schedules += [_Schedule(128, 200, 40, rate=0.01, l2=1), _Schedule(0, 128, 40, rate=0.1, l2=0)]
-    schedules += [own._replace(per_cost=True) for own in schedules]
     return [_attend(bench, seed, schedule) for schedule in schedules]
 
 
@@ -132,7 +131,12 @@ def _attend(bench: Bench, seed: int, schedule: _Schedule) -> list[float]:
     spec = ModelSpec(
         architecture=Architecture(), goal=Goal(labels=bench.prepared.statistics.targets)
     )
-    model = Model(bench.encoding, spec, seed, attention)
+    # Under its small softmax weights, interpolated buckets learn too slowly. Plain ones suit it.
+    fields = [
+        field.but(kind="categorical", keys=[""] * (field.size - FIRST))
+        for field in bench.encoding.fields
+    ]
+    model = Model(Encoding(fields=fields), spec, seed, attention)
     train = bench.prepared.feed(model, "log", "train")
     gating = Gating(learning_rate=schedule.rate, holdout=0)
     with mock.patch("fscd.models.training.stepper.WARM_UP_STEPS", schedule.wait):
@@ -140,12 +144,10 @@ def _attend(bench: Bench, seed: int, schedule: _Schedule) -> list[float]:
             model, Training(l2=schedule.l2), [Lesson(train)], sum(train.sizes), gating
         )
     stream, scores = Stream(train, seed), np.zeros(count)
-    costs = np.array(list(bench.costs.own.values()), np.float32)
     advance(stepper, [stream], schedule.first)
     for place in range(1, 25):
         advance(stepper, [stream], schedule.steps)
-        worth = attention.logits - 1e9 * attention.chosen - schedule.per_cost * np.log(costs)
-        scores[np.argmax(worth)] = 1 / place
+        scores[np.argmax(attention.logits - 1e9 * attention.chosen)] = 1 / place
         attention.chosen.assign((scores > 0).astype(np.float32))
         attention.logits.assign(np.zeros(count, np.float32))
     return scores.tolist()
