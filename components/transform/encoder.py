@@ -16,6 +16,7 @@ from fscd.components.io.columns import (
     without,
 )
 from fscd.components.io.wire import WIRE_TYPES, keys_in, to_tensor, weights_in
+from fscd.components.transform.key_index import KeyIndex
 from fscd.models.fields.positions import positions
 from fscd.schemas.encoding import (
     FIRST,
@@ -60,13 +61,13 @@ class _Vector(Encoder):
 class _Categorical(Encoder):
     def __init__(self, field: Encoded) -> None:
         super().__init__(field)
-        self._keys = pa.array(field.keys, pa.string()).cast(WIRE_TYPES[field.wire])
+        self._keys = KeyIndex(pa.array(field.keys, pa.string()).cast(WIRE_TYPES[field.wire]))
 
     def __call__(self, values: pa.Array) -> pa.Array:
         return pa.array(self._ids(values))
 
     def _ids(self, values: pa.Array) -> np.ndarray:
-        ids = FIRST + pc.index_in(values, self._keys).fill_null(UNSEEN - FIRST).to_numpy()
+        ids = FIRST + self._keys.places(values).fill_null(UNSEEN - FIRST).to_numpy()
         ids = np.where(flags(values.is_valid()), ids, MISSING)
         return ids.astype(np.min_scalar_type(self.field.size))
 
