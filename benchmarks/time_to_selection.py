@@ -75,7 +75,7 @@ def compare(bench: Bench, seed: int) -> list[float]:
 def row(name: str) -> list[str]:
     bench = Bench(name)
     found = np.transpose([compare(bench, seed) for seed in range(SEEDS.value)])
-    return [name, *(spread(own, 1 if own.mean() > 1 else 4) for own in found)]
+    return [name, *(spread(own, 1) for own in found[:-2]), *map(spread, found[-2:])]
 
 
 def main(_: list[str]) -> None:

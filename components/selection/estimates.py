@@ -9,6 +9,7 @@ from fscd.components.io import progress
 from fscd.components.io.batches import Layout, Prepared, Rows
 from fscd.components.selection.copies import originals
 from fscd.components.selection.limits import Limits
+from fscd.components.selection.masks import pool
 from fscd.components.selection.search import FieldSet
 from fscd.models import metrics
 from fscd.models.batch import Batch
@@ -26,7 +27,6 @@ from fscd.schemas.labels import ORDER, Goal
 ROW = "fscd:row"
 """Numbers the rows of a sample among its labels, so that the number goes wherever the row does."""
 
-_MASKS = 2048
 _HIDDEN = [64, 32]
 _VALIDATION_ROWS = 500_000
 _VALIDATION_CELLS = 2**25
@@ -34,23 +34,6 @@ _ROWS_PER_CLASS = 16_384
 _ROWS_PER_KEY = 100
 _SCHEDULE = [(1.0, 4), (0.3, 2), (0.1, 1)]  # A factor on the learning rates, and its epochs.
 _STEPS_PER_EPOCH = (64, 1000)
-
-
-def _masks(names: Sequence[str], chosen: FieldSet, limits: Limits, seed: int) -> np.ndarray:
-    """Random field sets. Most cost about as much as `chosen`, and the rest span the frontier."""
-    random, costs = np.random.default_rng(seed), limits.costs.in_units()
-    own = np.array([costs.of([name]) for name in names]) + 1e-6
-    near = own[[name in chosen for name in names]].sum() * random.uniform(0.8, 1.6, _MASKS)
-    anywhere = np.exp(random.uniform(np.log(own.mean()), np.log(own.sum()), _MASKS))
-    budgets = np.where(random.random(_MASKS) < 0.7, near, anywhere)
-    favour = [1.5 * (name in chosen) + 9 * (name in limits.keep) for name in names]
-    order = np.argsort(-(np.array(favour) + random.gumbel(size=(_MASKS, len(names)))), axis=1)
-    # A field that is past the budget is passed over, so that cheaper ones can still fill it.
-    masks, spent = np.zeros((_MASKS, len(names)), bool), np.zeros(_MASKS)
-    for field in order.T:
-        fits = masks[np.arange(_MASKS), field] = spent + own[field] <= budgets
-        spent += fits * own[field]
-    return masks
 
 
 class Estimates:
@@ -65,6 +48,7 @@ class Estimates:
         prepared: Prepared,
         names: Sequence[str],
         chosen: Sequence[str],
+        partners: Sequence[str],
         limits: Limits,
         architecture: Architecture,
         training: Training,
@@ -77,7 +61,7 @@ class Estimates:
         self._originals = originals(prepared, rows, names)
         encoding = prepared.encoding.only(self._distinct(names))
         spec = ModelSpec(architecture=architecture.but(network="mlp", hidden=_HIDDEN), goal=goal)
-        masks = _masks(encoding.names, self._distinct(chosen), limits, seed)
+        masks = pool(encoding.names, self._distinct(chosen), self._distinct(partners), limits, seed)
         model = Model(encoding, spec, seed, Masks(masks, seed))
         train = prepared.feed(model, rows, "train")
         stepper = Stepper(model, training, [Lesson(train)], sum(train.sizes))

@@ -21,7 +21,7 @@ from fscd.schemas.config.learning import Architecture, Training
 from fscd.schemas.errors import listing
 from fscd.schemas.selection import Point, Ranked, Select, Selection, Swap
 
-_SHUT = 0.1
+_SHUT, _OPEN = 0.1, 0.9
 
 
 def run(
@@ -53,15 +53,17 @@ def run(
     signal = {name: max(0.0, alone.get(name, (1.0,))[0]) for name in order}
     favoured = [*by_gates, *sorted(live - set(by_gates))]
     candidates = shortlist(order, signal, limits, favoured)
+    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
+    # A gate that stays open on a field with no signal alone has found it a partner.
+    partners = [n for n in candidates if probability[n] > _OPEN and not alone.get(n, (1, True))[1]]
     estimates = Estimates(
-        prepared, candidates, favoured, limits, architecture, training, funnel, seed
+        prepared, candidates, favoured, partners, limits, architecture, training, funnel, seed
     )
     search, path = Search(estimates, limits, candidates), [frozenset(by_gates)]
     progress.say("searching" if method == "search" else "tracing the frontier")
     if method == "search":
         path = search.improve(path[0])
     frontier.explore(search, path[-1])
-    probability = dict(zip(gates.names, gates.keep_probabilities, strict=True))
     closed = [name for name in order if probability[name] < _SHUT]
     # Signal for its cost is the same under any seed, so it breaks ties.
     preferred = sorted(candidates, key=lambda n: (-signal[n] / max(costs.of([n]), 1e-9), n))

@@ -17,7 +17,7 @@ from fscd.schemas.errors import InputError
 from fscd.schemas.selection import Selection
 from tests import logs, support
 
-SLOPES = {"a": 0.5, "b": 0.7, "=c": 0.9, "d": 1.1, "e": 0.6, "f": 0.3}
+SLOPES = {"a": 0.5, "b": 0.7, "=c": 0.9, "d": 1.1, "e": 0.6, "f": 0.2}
 GROUPS = {
     "profile": {"fields": ["a", "b"], "request_ms": 4},
     "store": {"fields": ["=c"], "request_ms": 2, "candidate_ms": 0.01},

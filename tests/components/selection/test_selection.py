@@ -179,9 +179,13 @@ def test_the_unit_of_measured_costs_changes_nothing(tmp_path):
     assert selected(1e-4) == selected(2500)
 
 
-def test_fields_from_one_look_up_are_paid_for_once(tmp_path):
+@pytest.mark.parametrize("seed", [0, 4])
+def test_fields_from_one_look_up_are_paid_for_once(seed, tmp_path):
+    """The gates' order fills this budget before it reaches `right`, which `left` needs."""
     groups = {"lookup": {"cost": 3, "fields": ["twin", "dear", "right"]}}
-    settings = logs.planted_settings(tmp_path, costs={"groups": groups}, select={"budget": 3.75})
+    settings = logs.planted_settings(
+        tmp_path, seed, costs={"groups": groups}, select={"budget": 3.75}
+    )
     selection = select(settings, tmp_path / "out")
     assert set(selection.selected) == {"twin", "dear", "left", "right"}
     assert selection.cost == pytest.approx(3 + 3 * 0.08 + 0.48, abs=1e-4)
