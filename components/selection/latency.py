@@ -18,7 +18,9 @@ from fscd.schemas.cost import Costs
 from fscd.schemas.encoding import USUAL_LIST, Encoded, Encoding
 
 _CALL_US, _FIELD_US = 200.0, 4.0
-_VALUE_NS = {"bytes": 25.0, "int64": 5.0, "float": 10.0}
+_VALUE_NS = {"bytes": 25.0, "int64": 5.0, "float": 20.0}
+_CACHED_KEYS, _UNCACHED_NS = 1000, 40.0
+"""With more keys than this, a look-up often waits for memory, and takes this much on top."""
 _POOLED_NS = 30.0
 """What a value takes on top when it is one of a list."""
 _PRODUCT_NS, _INPUT_NS, _UNIT_NS = 0.015, 2.5, 0.3
@@ -67,15 +69,12 @@ def _width(field: Encoded, network: Architecture) -> int:
 
 def _encoding_ns(field: Encoded, network: Architecture) -> float:
     width = field.width or network.embedding_width
+    value = _VALUE_NS[field.wire] + _UNCACHED_NS * (len(field.keys) > _CACHED_KEYS)
     if field.kind == "sequence":
-        return _VALUE_NS[field.wire] + field.length * (6 + 10 * _PRODUCT_NS * width)
+        return value + field.length * (6 + 10 * _PRODUCT_NS * width)
     if field.kind == "vector":
         return field.length * (6 + _PRODUCT_NS * width)
-    return (
-        USUAL_LIST * (_VALUE_NS[field.wire] + _POOLED_NS)
-        if field.is_list
-        else _VALUE_NS[field.wire]
-    )
+    return USUAL_LIST * (value + _POOLED_NS) if field.is_list else value
 
 
 @functools.cache

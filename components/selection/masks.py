@@ -27,8 +27,8 @@ def _near(names: Sequence[str], chosen: FieldSet, limits: Limits, seed: int) -> 
     random, costs = np.random.default_rng(seed), limits.costs.in_units()
     alone = np.array([costs.of([name]) for name in names]) + 1e-6
     near = (costs.of(chosen) + 1e-6 * len(chosen)) * random.uniform(0.8, 1.6, _MASKS)
-    bounds = np.log([alone.mean(), max(costs.of(names), alone.mean())])
-    anywhere = np.exp(random.uniform(*bounds, _MASKS))
+    low, high = np.log([alone.mean(), max(costs.of(names), alone.mean())])
+    anywhere = np.exp(random.uniform(low, high, _MASKS))
     left = np.where(random.random(_MASKS) < 0.7, near, anywhere)
     favour = [1.5 * (name in chosen) + 9 * (name in limits.keep) for name in names]
     order = np.argsort(-(np.array(favour) + random.gumbel(size=(_MASKS, len(names)))), axis=1)

@@ -11,8 +11,11 @@ import pytest
 from ruamel.yaml import YAML
 
 from fscd.components.io import store
+from fscd.components.selection.latency import Clock
 from fscd.pipeline import load_config
+from fscd.schemas.config.learning import Architecture
 from fscd.schemas.cost import Costs, Pricing
+from fscd.schemas.encoding import Encoded, Encoding
 from fscd.schemas.errors import InputError
 from fscd.schemas.selection import Selection
 from tests import logs, support
@@ -61,6 +64,15 @@ def test_look_ups_run_side_by_side_unless_one_waits():
     groups["a"]["after"] = ["b"]
     with pytest.raises(ValueError, match="wait for each other"):
         Pricing(groups=groups)
+
+
+def test_a_field_with_many_keys_takes_longer_to_score():
+    fields = [
+        Encoded(name=name, kind="categorical", wire="int64", keys=list(map(str, range(count))))
+        for name, count in [("few", 10), ("many", 10_000)]
+    ]
+    clock = Clock(Costs(own={}), Encoding(fields=fields), [])
+    assert clock.scoring_ms(["many"], Architecture()) > clock.scoring_ms(["few"], Architecture())
 
 
 @pytest.mark.parametrize(("budget", "top_k"), [(6, None), (9, None), (12, 4), (15, 3)])
