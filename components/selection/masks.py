@@ -33,7 +33,8 @@ def _near(names: Sequence[str], chosen: FieldSet, limits: Limits, seed: int) -> 
     favour = [1.5 * (name in chosen) + 9 * (name in limits.keep) for name in names]
     order = np.argsort(-(np.array(favour) + random.gumbel(size=(_MASKS, len(names)))), axis=1)
 
-    needs = np.array([[g in costs.look_ups([n]) for g in costs.groups] for n in names], bool)
+    look_ups = (costs.look_ups([name]) for name in names)
+    needs = np.array([[title in own for title in costs.groups] for own in look_ups], bool)
     shared = np.array([group.cost or 0.0 for group in costs.groups.values()])
     found, paid = np.zeros((_MASKS, len(names)), bool), np.zeros((_MASKS, len(shared)), bool)
     # A field that is past the budget is passed over, so that cheaper ones can still fill it.
